@@ -1,0 +1,3 @@
+from histoloop.cli import main
+
+main()

@@ -1,0 +1,197 @@
+"""Results in words and plain tables."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from histoloop.errors import count, some
+
+if TYPE_CHECKING:
+    from histoloop import Evaluation, Model, Region, Status
+    from histoloop.evaluation.metrics import Spread
+    from histoloop.project.catalog import Added
+    from histoloop.project.importing import Imported
+    from histoloop.project.segmenting import Segmented
+    from histoloop.project.simulation import Simulation
+    from histoloop.project.status import SlideStatus
+
+_MOST_SLIDE_ROWS = 40
+
+
+def as_json(value: object) -> None:
+    print(json.dumps(value, default=asdict, indent=2))
+
+
+def created(now: Status, project: Path) -> None:
+    print(f"Made the project {project} with {_slide_counts(now)}.")
+    print(f"Classes: {', '.join(f'{c.name} ({c.value})' for c in now.classes)}.")
+    print(_scale(now))
+    print(f"Next: {_next_step(now, project)}")
+
+
+def added(result: Added) -> None:
+    for verb, names in (
+        ("Added", result.new),
+        ("Updated", result.updated),
+        ("Restored", result.restored),
+    ):
+        if names:
+            print(f"{verb} {count(len(names), 'slide')}: {some(names)}.")
+    if not (result.new or result.updated or result.restored):
+        print("No slide was added or changed.")
+
+
+def regions(found: Sequence[Region], out: Path | None) -> None:
+    if not found:
+        print("No region is open.")
+        return
+    _table(
+        ("region", "slide", "x", "y", "width", "height", "reason"),
+        ((r.number, r.slide, r.box.x, r.box.y, r.box.width, r.box.height, r.reason) for r in found),
+    )
+    if out:
+        print(f"\nDrag each .regions.geojson file in {out} onto its slide in QuPath.")
+
+
+def imported(results: Sequence[Imported]) -> None:
+    for result in results:
+        areas = ", ".join(f"{mm2:.3g} mm² {name}" for name, mm2 in result.mm2.items())
+        note = " (as before)" if areas and not result.changed else ""
+        print(f"{result.file.name} -> {result.slide}: {areas or 'no labels'}{note}")
+
+
+def trained(model: Model) -> None:
+    card = model.card
+    print(f"Round {card.round} is closed. Its model is {model.id}.\n")
+    _table(
+        ("class", "labelled mm²", "IoU on held-back labels"),
+        (
+            (name, f"{mm2:.3g}", _score(card.validation_iou.get(name)))
+            for name, mm2 in card.labelled_mm2.items()
+        ),
+    )
+    glass = {c.name for c in model.classes if c.id == card.glass_class and card.skip_glass}
+    for name in model.unlabelled_classes:
+        effect = "is learnt from bare glass alone" if name in glass else "will not appear in maps"
+        print(f"\n{name!r} has no labels yet, so it {effect}.")
+
+
+def segmented(result: Segmented, out: Path) -> None:
+    if result.areas:
+        slides = count(len(result.areas), "slide")
+        print(f"Wrote the maps and overlays of {slides}, and areas.csv, to {out}")
+
+
+def evaluation(scores: Evaluation) -> None:
+    pooled = scores.pooled.classes.items()
+    rows = [(name, score, scores.over_slides.classes[name]) for name, score in pooled]
+    rows.append(("(mean)", scores.pooled.mean, scores.over_slides.mean))
+    print(f"Model {scores.model} on {count(len(scores.slides), 'test slide')}\n")
+    _table(
+        ("class", "IoU, pooled", "Dice, pooled", "IoU, over slides", "Dice, over slides"),
+        (
+            (name, _score(s.iou), _score(s.dice), _spread(o.iou), _spread(o.dice))
+            for name, s, o in rows
+        ),
+    )
+
+
+def simulation(result: Simulation) -> None:
+    print(f"Test mean IoU, as mean ± SD of {count(len({p.seed for p in result.points}), 'seed')}\n")
+    _table(
+        ("strategy", "round", "regions", "pooled", "over slides"),
+        (
+            (s.strategy, s.round, f"{s.regions:g}", _spread(s.pooled), _spread(s.over_slides))
+            for s in result.summary
+        ),
+    )
+
+
+def status(now: Status, project: Path) -> None:
+    model = f"; the latest model is {now.model}" if now.model else ""
+    print(f"{project}: {_slide_counts(now)}; {count(now.rounds, 'round')} closed{model}.")
+    print(_scale(now) + "\n")
+    _table(
+        ("class", "value", "labelled mm²"),
+        ((c.name, c.value, f"{c.labelled_mm2:.3g}") for c in now.classes),
+    )
+    print()
+    # In a long list, the slides that need attention must not be the ones that are cut.
+    shown = sorted(now.slides, key=lambda slide: not _notes(slide))[:_MOST_SLIDE_ROWS]
+    _table(
+        ("slide", "split", "pixels", "µm/px", "embedded", "glass", "labelled mm²", ""),
+        (
+            (
+                *(s.name, s.split, f"{s.width} × {s.height}", f"{s.um_per_px:.4g}"),
+                *(f"{int(s.embedded * 100)}%", "-" if s.glass is None else f"{s.glass:.0%}"),
+                *(f"{s.labelled_mm2:.3g}", _notes(s)),
+            )
+            for s in shown
+        ),
+    )
+    if hidden := len(now.slides) - len(shown):
+        print(f"and {hidden} more, which --json lists.")
+    if now.removed:
+        print(f"Removed: {some(now.removed)}.")
+    print(f"\nNext: {_next_step(now, project)}")
+
+
+def open_in_browser(page: Path) -> None:
+    # With no display, Python would start a text browser in the terminal.
+    if sys.stdout.isatty() and (sys.platform != "linux" or os.environ.get("DISPLAY")):
+        import webbrowser
+
+        webbrowser.open(page.as_uri())
+
+
+def _slide_counts(now: Status) -> str:
+    tests = sum(slide.split == "test" for slide in now.slides)
+    return f"{count(len(now.slides), 'slide')} ({len(now.slides) - tests} train, {tests} test)"
+
+
+def _scale(now: Status) -> str:
+    text = "Working scale: {um_per_px:g} µm/px. Regions: {region_um:g} µm. Encoder: {encoder}."
+    return text.format_map(now.settings)
+
+
+def _next_step(now: Status, project: Path) -> str:
+    folder = shlex.quote(project.as_posix()).replace("'", '"')
+    if now.open_regions:
+        return (
+            f"label {count(now.open_regions, 'open region')}, then histoloop import {folder} FILES"
+        )
+    if now.labels_changed and any(c.labelled_mm2 for c in now.classes):
+        return f"histoloop train {folder}"
+    more = f"histoloop suggest {folder} --out regions"
+    return f"{more}, or histoloop segment {folder} --out maps" if now.model else more
+
+
+def _notes(slide: SlideStatus) -> str:
+    notes = {
+        "file not found": slide.missing,
+        f"{slide.unread_mm2:.3g} mm² unread": slide.unread_mm2,
+        "labels of an earlier scan held out": slide.labels_held_out,
+    }
+    return "; ".join(note for note, applies in notes.items() if applies)
+
+
+def _score(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
+
+
+def _spread(spread: Spread) -> str:
+    return _score(spread.mean) + ("" if spread.sd is None else f" ± {spread.sd:.3f}")
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [list(header), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())

@@ -1,0 +1,45 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from histoloop.errors import HistoloopError
+
+ProjectFolder = Annotated[Path, Argument(metavar="PROJECT", help="The project's folder.")]
+SlideScale = Annotated[
+    float | None,
+    Option(metavar="X", help="µm per pixel of slides whose file has none, or an implausible one."),
+]
+Device = Annotated[
+    str | None, Option(metavar="D", help="Where the encoder runs: auto, cpu, cuda, cuda:N or mps.")
+]
+Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
+Count = Annotated[int, Option("-n", metavar="N", help="Regions in a round.")]
+Round = Annotated[
+    int | None, Option(metavar="N", help="Use this round, and not the latest.", show_default=False)
+]
+Formats = Annotated[
+    list[str] | None,
+    Option("--format", metavar="F", help="ome-tiff, geojson or png. Repeat it for several."),
+]
+Mappings = Annotated[
+    list[str] | None,
+    Option(
+        "--map",
+        metavar="FROM=TO",
+        help="Read a file's class name or mask value as a class, or 'skip' it. FROM may be '*'.",
+    ),
+]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace files that histoloop did not write, or that changed.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
+
+
+def parse_mappings(pairs: list[str] | None) -> dict[str, str]:
+    for pair in pairs or ():
+        if "=" not in pair:
+            raise HistoloopError(f'--map {pair} has no "=".\nWrite it like --map "Tumour=tumor".')
+    return {source: target for source, _, target in (p.rpartition("=") for p in pairs or ())}

@@ -1,0 +1,72 @@
+"""Fitting a feature space on tiles sampled across slides."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from histoloop.encoders.embedded import bare_cells
+from histoloop.encoders.embedding import encode_tiles
+from histoloop.encoders.runners import runner_for
+from histoloop.encoders.space import FeatureSpace, Projection
+from histoloop.encoders.tiling import TILE_CELLS, Tiling
+from histoloop.encoders.weights import Weights
+from histoloop.errors import BatchError, HistoloopError, SlideError
+from histoloop.geometry import Flags, Floats
+from histoloop.progress import progress
+from histoloop.slides.slide import Slide
+
+_SAMPLE_TILES = 96
+_MOST_TILES_A_SLIDE = 48
+_USUAL_SLIDES = 32
+
+
+def fit_space(
+    slides: Sequence[Slide],
+    encoder: str,
+    um_per_px: float,
+    cache: Path,
+    skip_glass: bool,
+    device: str,
+) -> tuple[FeatureSpace, list[Slide]]:
+    """Sample the slides in the order given until there are tiles enough. Returns those used."""
+    weights = Weights.latest(encoder)
+    runner = runner_for(weights, TILE_CELLS, device)
+    tiling = Tiling(um_per_px, runner.side // TILE_CELLS)
+    each = min(_MOST_TILES_A_SLIDE, -(-_SAMPLE_TILES // min(len(slides), _USUAL_SLIDES)))
+
+    def sample(slide: Slide) -> Iterator[tuple[Floats, Flags]]:
+        tissue = ~bare_cells(slide, tiling.cells(slide), cache, skip_glass)
+        tiles = tiling.tiles_with(tissue)
+        tiles.flat[np.random.default_rng(0).permutation(np.flatnonzero(tiles))[each:]] = False
+        core = tiling.core
+        tissue = np.pad(tissue, (0, core))
+        for row, column, features, unread in encode_tiles(slide, tiling, tiles, runner):
+            cells = tissue[row * core :, column * core :][:core, :core] & ~unread
+            if cells.any():
+                yield features, cells
+
+    samples: list[tuple[Floats, Flags]] = []
+    used, failures = [], []
+    total = min(_SAMPLE_TILES, each * len(slides))
+    with progress("Sampling the tissue", total) as advance, threadpool_limits(1, "blas"):
+        for slide in slides:
+            try:
+                found = list(sample(slide))
+            except SlideError as error:
+                failures.append(str(error))
+                continue
+            samples += found
+            used.append(slide)
+            advance(len(found))
+            if len(samples) >= _SAMPLE_TILES:
+                break
+    if failures and not samples:
+        raise BatchError(failures)
+    if not samples:
+        raise HistoloopError(
+            "No tissue was found on the training slides.\n"
+            "If it is very pale, set skip_glass = false in histoloop.toml."
+        )
+    return FeatureSpace(weights, tiling, Projection.fit(samples)), used

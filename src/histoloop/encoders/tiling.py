@@ -1,0 +1,55 @@
+"""How a slide is cut into tiles for the encoder."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from histoloop.geometry import Flags, Grid, Window
+from histoloop.slides.slide import Slide
+
+# Attention costs the square of a tile's cells, and small tiles lack context.
+TILE_CELLS = 24
+# Cells at a tile's rim see one side only. They are dropped, and tiles overlap to make up for it.
+MARGIN_CELLS = 1
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A tile is `tile_cells` cells wide, and a cell is `cell_pixels` at the working scale."""
+
+    um_per_px: float
+    cell_pixels: int
+    tile_cells: int = TILE_CELLS
+    margin: int = MARGIN_CELLS
+
+    @property
+    def core(self) -> int:
+        """The cells across a tile that are kept."""
+        return self.tile_cells - 2 * self.margin
+
+    def cells(self, slide: Slide) -> Grid:
+        return Grid.of_cells(slide.box, self.cell_pixels * self.um_per_px / slide.um_per_px)
+
+    def tiles(self, slide: Slide) -> Grid:
+        """The tiles' cores."""
+        cells = self.cells(slide)
+        rows, columns = (-(-size // self.core) for size in cells.shape)
+        return Grid(rows, columns, cells.step_x * self.core, cells.step_y * self.core)
+
+    def pixels(self, slide: Slide, tiles: Window) -> Grid:
+        """The working pixels of some tiles, margins included."""
+        step = self.um_per_px / slide.um_per_px
+        rows, columns = (
+            slice(
+                (span.start * self.core - self.margin) * self.cell_pixels,
+                (span.stop * self.core + self.margin) * self.cell_pixels,
+            )
+            for span in tiles
+        )
+        return Grid(1, 1, step, step)[rows, columns]
+
+    def tiles_with(self, cells: Flags) -> Flags:
+        """For each tile, whether any of its cells is flagged."""
+        rows = np.logical_or.reduceat(cells, np.arange(0, cells.shape[0], self.core), axis=0)
+        tiles: Flags = np.logical_or.reduceat(rows, np.arange(0, cells.shape[1], self.core), axis=1)
+        return tiles

@@ -1,0 +1,45 @@
+"""The encoder on a GPU: PyTorch in half precision."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import numpy as np
+import torch
+
+from histoloop.encoders.network import Network
+from histoloop.encoders.weights import Weights
+from histoloop.errors import HistoloopError
+from histoloop.geometry import Bytes, Floats
+from histoloop.parallel import core_count
+
+_BATCH = 32
+
+
+def best_gpu() -> str | None:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else None
+
+
+class TorchRunner:
+    precision = "float16"
+
+    def __init__(self, weights: Weights, cells: int, device: str) -> None:
+        try:
+            self._device = torch.device(device)
+            torch.empty(1, device=self._device)
+        except (RuntimeError, AssertionError, ImportError):
+            raise HistoloopError(
+                f"PyTorch cannot use the device {device!r} here.\n"
+                "Choose auto, cpu, cuda, cuda:N or mps."
+            ) from None
+        self._network = Network(weights.folder(), cells).to(self._device)
+        self.side = self._network.side
+        self.readers = min(8, max(1, core_count() - 1))
+
+    def encode(self, tiles: Iterable[Bytes]) -> Iterator[Floats]:
+        remaining = iter(tiles)
+        while batch := list(islice(remaining, _BATCH)):
+            with torch.inference_mode(), torch.autocast(self._device.type, torch.float16):
+                features = self._network(torch.from_numpy(np.stack(batch)).to(self._device))
+            yield from features.float().cpu().numpy()

@@ -1,0 +1,154 @@
+"""Boxes and grids. Every coordinate is in level-0 pixels, from the slide's top left corner."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes: TypeAlias = NDArray[np.uint8]
+Flags: TypeAlias = NDArray[np.bool_]
+Floats: TypeAlias = NDArray[np.float32]
+Doubles: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+Window: TypeAlias = tuple[slice, slice]
+
+# Keeps a rounding error from adding a row or column that holds nothing.
+_SLACK = 1e-6
+
+
+@dataclass(frozen=True)
+class Box:
+    """A rectangle of whole pixels."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+    @property
+    def right(self) -> int:
+        return self.x + self.width
+
+    @property
+    def bottom(self) -> int:
+        return self.y + self.height
+
+    @property
+    def corners(self) -> tuple[int, int, int, int]:
+        return self.x, self.y, self.right, self.bottom
+
+    @classmethod
+    def between(cls, left: int, top: int, right: int, bottom: int) -> "Box":
+        return cls(int(left), int(top), int(right - left), int(bottom - top))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Rows and columns of equal cells laid on a slide: an image's pixels, or features' cells."""
+
+    rows: int
+    columns: int
+    step_x: float
+    step_y: float
+    x: float = 0.0
+    y: float = 0.0
+
+    @classmethod
+    def of_cells(cls, box: Box, step: float) -> "Grid":
+        """Square cells from the box's corner. The last row and column may overhang it."""
+        rows, columns = (max(1, math.ceil(n / step - _SLACK)) for n in (box.height, box.width))
+        return cls(rows, columns, step, step, box.x, box.y)
+
+    @classmethod
+    def fitting(cls, box: Box, rows: int, columns: int) -> "Grid":
+        """The given number of cells, stretched to cover the box exactly."""
+        return cls(rows, columns, box.width / columns, box.height / rows, box.x, box.y)
+
+    @classmethod
+    def about(cls, box: Box, step: float) -> "Grid":
+        """Cells of about `step` pixels that cover the box exactly."""
+        return cls.fitting(box, max(1, round(box.height / step)), max(1, round(box.width / step)))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.columns
+
+    @property
+    def corners(self) -> tuple[float, float, float, float]:
+        right, bottom = self.x + self.columns * self.step_x, self.y + self.rows * self.step_y
+        return self.x, self.y, right, bottom
+
+    def __getitem__(self, window: Window) -> "Grid":
+        """Some of the cells. Unlike an array's, the slices may reach past any edge."""
+        rows, columns = window
+        return Grid(
+            rows.stop - rows.start,
+            columns.stop - columns.start,
+            self.step_x,
+            self.step_y,
+            self.x + columns.start * self.step_x,
+            self.y + rows.start * self.step_y,
+        )
+
+    def window(self, area: "Box | Grid", margin: int = 0) -> Window:
+        """The cells that `area` touches and `margin` more all round, within the grid.
+
+        An area outside the grid gets the nearest cells, so the window is never empty.
+        """
+        left, top, right, bottom = area.corners
+        return (
+            _span((top - self.y) / self.step_y, (bottom - self.y) / self.step_y, margin, self.rows),
+            _span(
+                (left - self.x) / self.step_x, (right - self.x) / self.step_x, margin, self.columns
+            ),
+        )
+
+    def blocks(self, rows: int, columns: int) -> Iterator[Window]:
+        """Windows of at most this size that tile the grid, row by row."""
+        for top in range(0, self.rows, rows):
+            for left in range(0, self.columns, columns):
+                yield (
+                    slice(top, min(top + rows, self.rows)),
+                    slice(left, min(left + columns, self.columns)),
+                )
+
+    def strips(self, cells: int = 2**22) -> Iterator[Window]:
+        """Full-width windows of about `cells` cells each, from the top."""
+        return self.blocks(max(1, cells // self.columns), self.columns)
+
+    def nearest(self, other: "Grid") -> tuple[Integers, Integers]:
+        """An index into this grid's arrays that takes the cell under each centre of `other`."""
+        ys = (other.y + (np.arange(other.rows) + 0.5) * other.step_y - self.y) / self.step_y
+        xs = (other.x + (np.arange(other.columns) + 0.5) * other.step_x - self.x) / self.step_x
+        rows = np.clip(ys, 0, self.rows - 1).astype(np.int64)
+        return rows[:, None], np.clip(xs, 0, self.columns - 1).astype(np.int64)
+
+
+class Probabilities(NamedTuple):
+    """A model's view of part of a slide. A cell that it did not look at is zero in every class."""
+
+    grid: Grid
+    values: Floats  # (rows, columns, classes)
+
+
+def overlapping(corners: Integers, box: Box) -> Flags:
+    """Which of these boxes, rows of (left, top, right, bottom), overlap `box`."""
+    left, top, right, bottom = corners.T
+    found: Flags = (left < box.right) & (box.x < right) & (top < box.bottom) & (box.y < bottom)
+    return found
+
+
+def within(inner: Window, outer: Window) -> Window:
+    """Where `inner` lies in an array that holds `outer`."""
+    (rows, columns), top, left = inner, outer[0].start, outer[1].start
+    return slice(rows.start - top, rows.stop - top), slice(
+        columns.start - left, columns.stop - left
+    )
+
+
+def _span(start: float, stop: float, margin: int, size: int) -> slice:
+    first = min(max(math.floor(start + _SLACK) - margin, 0), size - 1)
+    return slice(first, max(min(math.ceil(stop - _SLACK) + margin, size), first + 1))

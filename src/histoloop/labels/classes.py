@@ -1,0 +1,112 @@
+"""The tissue classes of a project."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from histoloop.errors import HistoloopError
+from histoloop.files import PathLike
+from histoloop.tables import TABLE_ENDINGS, Row, read_table
+
+# In masks and maps: not labelled, or not mapped.
+UNKNOWN = 255
+
+# A shape holds a class's id or one of these marks. Unlike unlabelled tissue, an unsure or excluded
+# area has been looked at. Neither is trained on, and an excluded one also leaves the map.
+ERASED, UNSURE, EXCLUDED = -1, -2, -3
+MARKS = {"unsure": UNSURE, "excluded": EXCLUDED}
+# On import, the target that leaves shapes out.
+SKIP = "skip"
+
+GLASS_NAME = "background"
+
+_COLORS = (
+    "#d62728", "#2ca02c", "#1f77b4", "#ffbf00", "#9467bd", "#17becf",
+    "#ff7f0e", "#e377c2", "#8c564b", "#bcbd22", "#003f5c", "#98df8a",
+)  # fmt: skip
+_GLASS_COLOR = "#c8c8c8"
+
+
+@dataclass(frozen=True)
+class TissueClass:
+    """Labels refer to `id`, which never changes. Masks and maps hold `value`."""
+
+    id: int
+    value: int
+    name: str
+    color: str
+
+    @property
+    def rgb(self) -> tuple[int, int, int]:
+        red, green, blue = bytes.fromhex(self.color[1:])
+        return red, green, blue
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one name share, whatever their case and spacing."""
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def parse_classes(source: PathLike | Sequence[str]) -> list[TissueClass]:
+    """Classes from a list of names, from "a,b,c", or from a CSV file with value, name and color."""
+    if isinstance(source, str) and not source.lower().endswith(TABLE_ENDINGS):
+        source = source.split(",")
+    classes: list[TissueClass] = []
+    if isinstance(source, str) or not isinstance(source, Sequence):
+        for row in read_table(Path(source), "name"):
+            value = _value(row)
+            try:
+                classes.append(
+                    new_class(classes, row["name"], value, row["color"] or row["colour"])
+                )
+            except HistoloopError as error:
+                raise row.error(str(error)) from None
+    else:
+        for name in filter(str.strip, source):
+            classes.append(new_class(classes, name))
+    if len(classes) < 2:
+        raise HistoloopError(
+            'A project needs at least two classes.\nSeparate them with commas: "background,tumor".'
+        )
+    return classes
+
+
+def new_class(
+    others: Sequence[TissueClass], name: str, value: int | None = None, color: str | None = None
+) -> TissueClass:
+    """A class that can stand beside `others`, with the next free value and color by default."""
+    name = " ".join(name.split())
+    if not name_key(name) or name_key(name) in (*MARKS, SKIP, "*"):
+        raise HistoloopError(f"A class cannot be called {name!r}.\nChoose another name.")
+    if any(name_key(other.name) == name_key(name) for other in others):
+        raise HistoloopError(f"There are two classes called {name!r}.\nRename one.")
+    free = [v for v in range(UNKNOWN) if all(other.value != v for other in others)]
+    value = next(iter(free), UNKNOWN) if value is None else value
+    if value not in free:
+        raise HistoloopError(
+            f"The class {name!r} cannot have the value {value}.\n"
+            "Give each class its own value from 0 to 254; 255 means not labelled."
+        )
+    if not color:
+        used = sum(other.color != _GLASS_COLOR for other in others)
+        color = _GLASS_COLOR if name_key(name) == GLASS_NAME else _COLORS[used % len(_COLORS)]
+    return TissueClass(len(others) + 1, value, name, _hex_color(color))
+
+
+def _value(row: Row) -> int | None:
+    value = row.number("value")
+    if value is not None and not value.is_integer():
+        raise row.error(f"value is {row['value']!r}.\nWrite a whole number from 0 to 254.")
+    return None if value is None else int(value)
+
+
+def _hex_color(color: str) -> str:
+    from PIL import ImageColor
+
+    try:
+        rgb = ImageColor.getrgb(f"#{color}" if re.fullmatch("[0-9a-fA-F]{6}", color) else color)
+        return "#" + bytes(rgb[:3]).hex()
+    except ValueError:
+        raise HistoloopError(f"{color!r} is not a color.\nWrite it like #ff8800.") from None

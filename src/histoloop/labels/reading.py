@@ -1,0 +1,98 @@
+"""From a label file to the shapes that the log keeps."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from histoloop.errors import LabelFileError, OutputError, count
+from histoloop.labels.formats import read_labels
+from histoloop.labels.formats.contents import Drawing
+from histoloop.labels.matching import Matcher
+from histoloop.labels.shapes import Shape, covering, polygons_of, rectangle
+from histoloop.labels.tracing import trace
+from histoloop.slides.slide import Slide
+
+log = logging.getLogger(__name__)
+
+
+def read_shapes(file: Path, slide: Slide, matcher: Matcher) -> list[Shape]:
+    """Valid polygons on the slide, in the order in which to paint them."""
+    content = read_labels(file, slide)
+    if isinstance(content, Drawing):
+        return shapes_of_drawing(content, file, slide, matcher)
+    try:
+        traced = trace(content, content.grid)
+    except OutputError as error:
+        raise LabelFileError(f"{file.name} cannot be imported. {error}") from None
+    meanings = matcher.match(sorted(traced), file)
+    return [
+        Shape(meaning, polygon)
+        for value, polygons in traced.items()
+        if (meaning := meanings[value]) is not None
+        for polygon in polygons
+    ]
+
+
+def shapes_of_drawing(drawing: Drawing, file: Path, slide: Slide, matcher: Matcher) -> list[Shape]:
+    """Largest first, so that a small shape wins wherever it was in the file."""
+    meanings = matcher.match((name for name, _ in drawing.areas), file)
+    kept = [Shape(m, area) for name, area in drawing.areas if (m := meanings[name]) is not None]
+    skipped = drawing.skipped + Counter(
+        {"of a class mapped to skip": len(drawing.areas) - len(kept)}
+    )
+    shapes, outside = on_slide(kept, slide)
+    if outside and not shapes:
+        raise LabelFileError(
+            f"Every shape in {file.name} lies outside {slide.name} "
+            f"({slide.box.width} × {slide.box.height} px).\n"
+            "Check that it was drawn on this slide, in full-resolution pixels."
+        )
+    if outside:
+        log.warning(
+            "%s: %s wholly or mostly outside %s. Check that it was drawn on this slide.",
+            *(file.name, count(outside, "shape"), slide.name),
+        )
+    if skipped:
+        log.info("%s: left out %s.", file.name, "; ".join(f"{n} {k}" for k, n in skipped.items()))
+    shapes.sort(key=lambda shape: -shape.geometry.area)
+    covers = covering([shape.geometry for shape in shapes])
+    rivals = {
+        j for i, over in covers.items() for j in over if shapes[i].meaning != shapes[j].meaning
+    }
+    if rivals:
+        log.info(
+            "%s: %s over a larger one of another class. The smaller wins.",
+            *(file.name, count(len(rivals), "shape")),
+        )
+    return shapes
+
+
+def on_slide(shapes: Sequence[Shape], slide: Slide) -> tuple[list[Shape], int]:
+    """The shapes repaired and cut to the slide, and how many lay mostly outside it."""
+    polygons, owners = polygons_of([shape.geometry for shape in shapes])
+    whole, frame = np.array(polygons, object), rectangle(slide.box)
+    cut, crossing = whole.copy(), ~shapely.covers(frame, whole)
+    cut[crossing] = shapely.intersection(whole[crossing], frame)
+    pieces, sources = polygons_of(list(cut))
+    outside = int((shapely.area(cut) < shapely.area(whole) / 2).sum())
+    meanings = (shapes[owner].meaning for owner in owners[sources])
+    return [Shape(*pair) for pair in zip(meanings, pieces, strict=True)], outside
+
+
+def vanishing(earlier: Sequence[Shape], later: Sequence[Shape]) -> list[Shape]:
+    """The parts of earlier shapes that no later shape of the same meaning covers."""
+    unchanged = {(meaning, geometry.wkb) for meaning, geometry in later} if earlier else set()
+    tree = shapely.STRtree([shape.geometry for shape in later])
+    lost = []
+    for meaning, geometry in earlier:
+        if (meaning, geometry.wkb) not in unchanged:
+            near = [later[i].geometry for i in tree.query(geometry) if later[i].meaning == meaning]
+            rest = geometry.difference(shapely.union_all(near)) if near else geometry
+            # Saving a file again may round its coordinates to 0.01 px.
+            if rest.area > min(0.02 * geometry.length, geometry.area / 2):
+                lost.append(Shape(meaning, rest))
+    return lost

@@ -1,0 +1,87 @@
+"""Labelled areas as level-0 polygons: repairing them, and resolving their overlaps."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import shapely
+from shapely import Polygon
+from shapely.geometry.base import BaseGeometry
+
+from histoloop.geometry import Box, Integers
+from histoloop.labels.classes import ERASED
+
+# Polygons that do not overlap, by class id or mark.
+Layer: TypeAlias = dict[int, list[Polygon]]
+
+
+class Shape(NamedTuple):
+    """An area and what it is: a class id, or one of the marks in `labels.classes`."""
+
+    meaning: int
+    geometry: BaseGeometry
+
+
+def rectangle(box: Box) -> Polygon:
+    return shapely.box(*box.corners)
+
+
+def polygons_of(geometries: Sequence[BaseGeometry]) -> tuple[list[Polygon], Integers]:
+    """The valid polygons that make up the geometries, and which geometry each came from."""
+    parts, owners = shapely.get_parts(np.array(geometries, object), return_index=True)
+    broken = ~shapely.is_valid(parts)
+    parts[broken] = shapely.make_valid(parts[broken], method="structure", keep_collapsed=False)
+    while (shapely.get_type_id(parts) > shapely.GeometryType.POLYGON).any():
+        parts, inner = shapely.get_parts(parts, return_index=True)
+        owners = owners[inner]
+    areas = shapely.area(parts) > 0
+    return list(parts[areas]), owners[areas]
+
+
+def flatten(shapes: Sequence[Shape]) -> Layer:
+    """What shows when the shapes are painted in order, each over those before it."""
+    polygons, owners = polygons_of([shape.geometry for shape in shapes])
+    visible: list[BaseGeometry] = list(polygons)
+    for index, covers in covering(polygons).items():
+        above = shapely.union_all([polygons[cover] for cover in covers])
+        visible[index] = polygons[index].difference(above)
+    pieces, sources = polygons_of(visible)
+    layer: Layer = defaultdict(list)
+    for piece, owner in zip(pieces, owners[sources], strict=True):
+        layer[shapes[owner].meaning].append(piece)
+    layer.pop(ERASED, None)
+    return dict(layer)
+
+
+def covering(polygons: Sequence[BaseGeometry]) -> dict[int, list[int]]:
+    """For each polygon that later ones overlap by more than an edge, their indices."""
+    array = np.array(polygons, object)
+    earlier, later = shapely.STRtree(array).query(array).reshape(2, -1)
+    earlier, later = earlier[earlier < later], later[earlier < later]
+    # Prepared, a large polygon answers for thousands of small neighbours in logarithmic time.
+    shapely.prepare(array)
+    sizes = shapely.get_num_coordinates(array)
+    first_is_larger = sizes[earlier] >= sizes[later]
+    large = array[np.where(first_is_larger, earlier, later)]
+    small = array[np.where(first_is_larger, later, earlier)]
+    overlap = shapely.intersects(large, small)
+    overlap[overlap] = ~shapely.touches(large[overlap], small[overlap])
+    shapely.destroy_prepared(array)
+    covers = defaultdict(list)
+    for below, above in zip(earlier[overlap].tolist(), later[overlap].tolist(), strict=True):
+        covers[below].append(above)
+    return covers
+
+
+def shapes_of(layer: Layer) -> list[Shape]:
+    return [Shape(meaning, polygon) for meaning, polygons in layer.items() for polygon in polygons]
+
+
+def all_polygons(layers: Iterable[Layer]) -> list[Polygon]:
+    return [polygon for layer in layers for polygons in layer.values() for polygon in polygons]
+
+
+def area_of(polygons: Sequence[BaseGeometry]) -> float:
+    """In square level-0 pixels."""
+    return float(shapely.area(np.array(polygons, object)).sum())

@@ -1,0 +1,40 @@
+"""Progress bars with the time left, on standard error."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeAlias
+
+Advance: TypeAlias = Callable[[float], object]
+
+_showing = ContextVar("showing", default=False)
+
+
+@contextmanager
+def progress(description: str, total: float) -> Iterator[Advance]:
+    """Yield a function that advances a bar. Quick work, and work within a bar, shows none."""
+    if _showing.get() or not total:
+        yield lambda done: None
+        return
+    from tqdm import tqdm
+
+    token = _showing.set(True)
+    try:
+        with tqdm(
+            desc=description,
+            total=total,
+            delay=1.5,
+            # A log file needs far fewer updates than a terminal.
+            mininterval=0.2 if sys.stderr.isatty() else 10,
+            smoothing=0.05,
+            bar_format="{desc}: {percentage:3.0f}% |{bar}| {remaining} left",
+        ) as bar:
+            yield lambda done: bar.update(min(done, total - bar.n))
+    finally:
+        _showing.reset(token)
+
+
+def part_of(advance: Advance, weight: float) -> Advance:
+    """For a step whose own calls add up to 1, and that is worth `weight` of the bar."""
+    return lambda share: advance(share * weight)

@@ -1,0 +1,183 @@
+"""The project's slides: adding, removing, and noticing that they moved or were rescanned."""
+
+import json
+import logging
+import os
+import sqlite3
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from histoloop.errors import HistoloopError, SlideError, some
+from histoloop.geometry import Box
+from histoloop.project.database import Database, insert
+from histoloop.project.entry import Entry
+from histoloop.project.opening import Opened
+from histoloop.project.slide_list import Split, name_clash, same_name_key
+from histoloop.project.splits import assign_splits
+from histoloop.slides.fingerprint import fingerprint, stamp
+from histoloop.slides.slide import Scan, Slide
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Added:
+    """Slide names."""
+
+    new: list[str]
+    updated: list[str]
+    restored: list[str]
+
+
+class Catalog:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._folder = database.path.parent
+
+    def all(self) -> list[Entry]:
+        """As last recorded, removed slides included."""
+        return [_entry(row) for row in self._database.query("SELECT * FROM slides ORDER BY name")]
+
+    def current(self, split: Split | None = None) -> list[Entry]:
+        """The slides in the project, each checked against its file."""
+        recorded = [e for e in self.all() if not e.removed and split in (None, e.split)]
+        relative = dict(map(tuple, self._database.query("SELECT id, relative_path FROM slides")))
+        checked = [self._checked(entry, relative[entry.id]) for entry in recorded]
+        if changed := [new for old, new in zip(recorded, checked, strict=True) if new != old]:
+            with self._database.transaction() as connection:
+                for entry in changed:
+                    self._update(connection, entry.id, self._file_columns(entry))
+        return checked
+
+    def add(self, opened: Sequence[Opened], test_share: float = 0, seed: int = 0) -> Added:
+        with self._database.transaction() as connection:
+            before = {e.id: e for e in map(_entry, connection.execute("SELECT * FROM slides"))}
+            by_name = {same_name_key(entry.name): entry for entry in before.values()}
+            entries, undecided = dict(before), set()
+            for item in opened:
+                old = by_name.get(same_name_key(item.slide.name))
+                entry = _listed(item, old, len(entries) + 1)
+                entries[entry.id] = entry
+                if not old and not item.listing.split:
+                    undecided.add(entry.id)
+            added = Added([], [], [])
+            for entry in assign_splits(list(entries.values()), undecided, test_share, seed):
+                row = self._file_columns(entry) | {
+                    key: getattr(entry, key)
+                    for key in ("id", "name", "patient", "split", "group", "site", "removed")
+                }
+                if entry.id not in before:
+                    insert(connection, "slides", row)
+                    added.new.append(entry.name)
+                elif entry != before[entry.id]:
+                    self._update(connection, entry.id, row)
+                    (added.restored if before[entry.id].removed else added.updated).append(
+                        entry.name
+                    )
+        return added
+
+    def remove(self, entries: Iterable[Entry]) -> None:
+        with self._database.transaction() as connection:
+            for entry in entries:
+                self._update(connection, entry.id, {"removed": True})
+
+    def _checked(self, entry: Entry, relative_path: str) -> Entry:
+        """The entry as its file now is. A file that cannot be reached is left as it was."""
+        beside = Path(os.path.normpath(self._folder / relative_path))
+        known = entry.slide.scan.fingerprint
+        # If the project was copied together with its slides, the copies are the ones meant.
+        for path in dict.fromkeys([beside, entry.slide.path]):
+            with suppress(SlideError):
+                now = stamp(path)
+                if (path, now) == (entry.slide.path, entry.stamp) or fingerprint(path) == known:
+                    return replace(entry, slide=replace(entry.slide, path=path), stamp=now)
+        with suppress(SlideError):
+            now, scan = stamp(entry.slide.path), Scan.of(entry.slide.path)
+            own = None if entry.um_per_px_listed else scan.um_per_px
+            slide = replace(entry.slide, scan=scan, um_per_px=own or entry.slide.um_per_px)
+            _warn_of_rescan(slide)
+            return replace(entry, slide=slide, stamp=now)
+        return entry
+
+    def _file_columns(self, entry: Entry) -> dict[str, object]:
+        path = entry.slide.path
+        same_drive = path.anchor == self._folder.anchor
+        return {
+            "path": str(path),
+            "relative_path": Path(
+                os.path.relpath(path, self._folder) if same_drive else path
+            ).as_posix(),
+            "stamp": entry.stamp,
+            "scan": json.dumps(asdict(entry.slide.scan)),
+            "um_per_px": entry.slide.um_per_px,
+            "um_per_px_listed": entry.um_per_px_listed,
+        }
+
+    @staticmethod
+    def _update(connection: sqlite3.Connection, slide: int, row: dict[str, object]) -> None:
+        columns = ", ".join(f'"{column}" = ?' for column in row)
+        connection.execute(f"UPDATE slides SET {columns} WHERE id = ?", [*row.values(), slide])
+
+
+def by_any_name(entries: Sequence[Entry]) -> dict[str, Entry]:
+    """By the `same_name_key` of each slide's name, and of its file's."""
+    by_file = {same_name_key(entry.slide.path.name): entry for entry in entries}
+    return by_file | {same_name_key(entry.name): entry for entry in entries}
+
+
+def find(entries: Sequence[Entry], name: str) -> Entry:
+    """The slide of this name, or of this file name."""
+    if found := by_any_name(entries).get(same_name_key(Path(name).name)):
+        return found
+    raise HistoloopError(
+        f"The project has no slide called {name!r}.\n"
+        f"It has: {some([entry.name for entry in entries]) or 'none'}."
+    )
+
+
+def _listed(item: Opened, old: Entry | None, new_id: int) -> Entry:
+    """A new entry, or the old one with whatever the listing says anew."""
+    listing, slide = item.listing, item.slide
+    if old is None:
+        old = Entry(new_id, slide, item.stamp, False, None, "train", None, None)
+    elif old.slide.scan.fingerprint != slide.scan.fingerprint:
+        if old.slide.path != slide.path and old.slide.path.exists() and not old.removed:
+            raise name_clash(old.slide.path, slide.path)
+        _warn_of_rescan(slide)
+    keep_size = old.um_per_px_listed and not listing.um_per_px
+    return Entry(
+        old.id,
+        replace(slide, name=old.name, um_per_px=(old.slide if keep_size else slide).um_per_px),
+        item.stamp,
+        old.um_per_px_listed or bool(listing.um_per_px),
+        listing.patient or old.patient,
+        listing.split or old.split,
+        listing.group or old.group,
+        listing.site or old.site,
+    )
+
+
+def _warn_of_rescan(slide: Slide) -> None:
+    log.warning(
+        "%s is a different scan from before, now %d × %d px. Labels on the earlier scan are held "
+        "out, and return if that file does.",
+        *(slide.path.name, slide.box.width, slide.box.height),
+    )
+
+
+def _entry(row: sqlite3.Row) -> Entry:
+    saved = json.loads(row["scan"])
+    scan = Scan(**saved | {"scanned": Box(**saved["scanned"])})
+    return Entry(
+        row["id"],
+        Slide(row["name"], Path(row["path"]), scan, row["um_per_px"]),
+        row["stamp"],
+        bool(row["um_per_px_listed"]),
+        row["patient"],
+        row["split"],
+        row["group"],
+        row["site"],
+        bool(row["removed"]),
+    )

@@ -1,0 +1,168 @@
+"""Embedding a project's slides, in the feature space that its training slides define."""
+
+import json
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from histoloop.encoders.embedded import EmbeddedSlide
+from histoloop.encoders.space import FeatureSpace
+from histoloop.errors import HistoloopError, SlideError, count
+from histoloop.files import locked
+from histoloop.geometry import Flags, Grid
+from histoloop.labels.classes import name_key
+from histoloop.labels.coverage import Outline
+from histoloop.labels.shapes import Layer
+from histoloop.progress import part_of, progress
+from histoloop.project.catalog import Catalog
+from histoloop.project.database import Database, insert
+from histoloop.project.entry import Entry
+from histoloop.project.label_log import Labels
+from histoloop.project.settings import SETTINGS_FILE, Settings
+from histoloop.project.splits import leaked, spread
+from histoloop.slides.glass import glass_file
+
+log = logging.getLogger(__name__)
+
+
+class Cohort:
+    def __init__(self, database: Database, catalog: Catalog, settings: Settings) -> None:
+        self._database, self._catalog, self._settings = database, catalog, settings
+        self._folder = database.path.parent
+        self.cache = self._folder / Path(settings.cache).expanduser()
+        self._opened: dict[int, tuple[object, Layer, EmbeddedSlide]] = {}
+
+    def glass_class(self, labels: Labels) -> int | None:
+        name = self._settings.glass_class
+        if not name:
+            return None
+        found = next((c for c in labels.all_classes if name_key(c.name) == name_key(name)), None)
+        if found is None:
+            raise HistoloopError(
+                f"glass_class in {SETTINGS_FILE} is {name!r}, which is not a class.\n"
+                f"Choose from: {', '.join(c.name for c in labels.classes)}."
+            )
+        return labels.merges.get(found.id, found.id)
+
+    def fitted_space(self) -> tuple[FeatureSpace, list[int]] | None:
+        """The space for today's settings and split, and the slides that it was fitted on."""
+        rows = self._database.query(
+            "SELECT * FROM feature_spaces WHERE encoder = ? AND um_per_px = ? ORDER BY number",
+            *(self._settings.encoder, self._settings.um_per_px),
+        )
+        entries = self._catalog.all()
+        for row in rows:
+            if not leaked(fitted_on := json.loads(row["fitted_on"]), entries):
+                arrays = safetensors.numpy.load(row["arrays"])
+                return FeatureSpace.from_saved(json.loads(row["details"]), arrays), fitted_on
+        return None
+
+    def space(self, device: str | None = None) -> tuple[FeatureSpace, list[int]]:
+        """Like `fitted_space`, but it fits one if there is none."""
+        if found := self.fitted_space():
+            return found
+        with locked(self._folder / ".locks" / "space", "sampling the tissue"):
+            return self.fitted_space() or self._fit_space(device or self._settings.device)
+
+    def open(
+        self, entry: Entry, space: FeatureSpace, labels: Labels, skip_glass: bool | None = None
+    ) -> EmbeddedSlide:
+        """The slide with whatever features it has so far. This may read it, to find its glass."""
+        skip_glass = self._settings.skip_glass if skip_glass is None else skip_glass
+        # Labels on a test slide must not change its map.
+        layer = labels.on(entry) if entry.split == "train" else {}
+        key = entry.slide, space.id, skip_glass
+        if entry.id in self._opened:
+            old_key, old_layer, slide = self._opened[entry.id]
+            same_labels = old_layer is layer or not (layer or old_layer)
+            if old_key == key and same_labels and slide.store.is_current():
+                return slide
+        labelled = _tissue_cells(layer, self.glass_class(labels), space.tiling.cells(entry.slide))
+        slide = EmbeddedSlide(entry.slide, space, self.cache, skip_glass, labelled)
+        self._opened[entry.id] = key, layer, slide
+        return slide
+
+    def peek(self, entry: Entry, space: FeatureSpace, labels: Labels) -> EmbeddedSlide | None:
+        """Like `open`, but None where that would have to read the slide."""
+        unseen = self._settings.skip_glass and not glass_file(entry.slide, self.cache).exists()
+        return None if unseen else self.open(entry, space, labels)
+
+    def embed(
+        self,
+        entries: Sequence[Entry],
+        space: FeatureSpace,
+        labels: Labels,
+        device: str | None = None,
+        retry_unread: bool = False,
+    ) -> tuple[dict[int, EmbeddedSlide], list[str]]:
+        """The finished slides by id, and a message for each that could not be finished."""
+        finished, waiting, failures = {}, [], []
+        for entry in entries:
+            slide = self.peek(entry, space, labels)
+            if slide and not slide.tiles_left(retry_unread):
+                finished[entry.id] = slide
+            else:
+                waiting.append(entry)
+        # Training slides go first: labelling can begin without the others.
+        waiting = sorted(spread(waiting), key=lambda entry: entry.split == "test")
+        sizes = [space.tiling.cells(entry.slide) for entry in waiting]
+        weights = [grid.rows * grid.columns for grid in sizes]
+        with progress(f"Embedding {count(len(waiting), 'slide')}", sum(weights)) as advance:
+            for entry, weight in zip(waiting, weights, strict=True):
+                try:
+                    slide = self.open(entry, space, labels)
+                    slide.embed(
+                        device or self._settings.device, retry_unread, part_of(advance, weight)
+                    )
+                    finished[entry.id] = slide
+                except SlideError as error:
+                    failures.append(str(error))
+        return finished, failures
+
+    def _fit_space(self, device: str) -> tuple[FeatureSpace, list[int]]:
+        from histoloop.encoders.fitting import fit_space
+
+        settings, entries = self._settings, spread(training_slides(self._catalog))
+        if self._database.query("SELECT 1 FROM feature_spaces LIMIT 1"):
+            log.warning(
+                "The encoder or scale has changed, or a slide that shaped the features is now a "
+                "test slide. Every slide will be embedded anew."
+            )
+        slides = [entry.slide for entry in entries]
+        space, used = fit_space(
+            slides, settings.encoder, settings.um_per_px, self.cache, settings.skip_glass, device
+        )
+        fitted_on = sorted(entry.id for entry in entries if entry.slide in used)
+        details, arrays = space.to_saved()
+        row = {
+            "encoder": settings.encoder,
+            "um_per_px": settings.um_per_px,
+            "fitted_on": json.dumps(fitted_on),
+            "details": json.dumps(details),
+            "arrays": safetensors.numpy.save(arrays),
+        }
+        with self._database.transaction() as connection:
+            insert(connection, "feature_spaces", row)
+        return space, fitted_on
+
+
+def training_slides(catalog: Catalog) -> list[Entry]:
+    if entries := catalog.current("train"):
+        return entries
+    raise HistoloopError(
+        "The project has no training slides.\nAdd some, or give some the split 'train' in a list."
+    )
+
+
+def _tissue_cells(layer: Layer, glass_class: int | None, grid: Grid) -> Flags | None:
+    """The cells that labels give a class other than glass."""
+    polygons = [p for c, each in layer.items() if c > 0 and c != glass_class for p in each]
+    if not polygons:
+        return None
+    cells = np.zeros(grid.shape, bool)
+    rows, shares = Outline(polygons).shares_by_row(grid)
+    cells[rows] = shares > 0
+    return cells

@@ -1,0 +1,31 @@
+"""A slide's place in a project."""
+
+from dataclasses import dataclass
+
+from histoloop.project.slide_list import Split, same_name_key
+from histoloop.slides.slide import Slide
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: int
+    slide: Slide
+    stamp: str
+    um_per_px_listed: bool
+    patient: str | None
+    split: Split
+    group: str | None
+    site: str | None
+    removed: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.slide.name
+
+    @property
+    def ties(self) -> set[tuple[str, str]]:
+        """Slides that share one of these must be on the same side of the split."""
+        ties = {("file", self.slide.scan.fingerprint)}
+        if self.patient:
+            ties.add(("patient", same_name_key(" ".join(self.patient.split()))))
+        return ties

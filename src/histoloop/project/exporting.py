@@ -1,0 +1,42 @@
+"""Writing a project's labels."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from histoloop.errors import HistoloopError, OutputError, finish_batch
+from histoloop.labels.formats import writers_for
+from histoloop.labels.raster import Painting
+from histoloop.labels.shapes import Layer
+from histoloop.maps.outputs import OutputFolder
+from histoloop.project.label_log import Labels
+from histoloop.project.workspace import Workspace
+from histoloop.slides.slide import Slide
+
+
+class _LabelledSlide(Painting):
+    def __init__(self, slide: Slide, layer: Layer, labels: Labels, um_per_px: float) -> None:
+        super().__init__(layer, {c.id: c.value for c in labels.classes}, slide.grid(um_per_px))
+        self.slide, self.classes, self._layer = slide, labels.classes, layer
+        self.provenance = {"labels": f"edit {labels.position}", "histoloop": version("histoloop")}
+
+    def polygons(self) -> Layer:
+        return self._layer
+
+
+def export_labels(
+    workspace: Workspace, folder: OutputFolder, formats: Sequence[str], position: int | None
+) -> list[Path]:
+    writers, labels = writers_for(formats), workspace.log.snapshot(position)
+    files, failures = [], []
+    for entry in workspace.catalog.current():
+        if layer := labels.on(entry):
+            content = _LabelledSlide(entry.slide, layer, labels, workspace.settings.um_per_px)
+            for ending, write in writers:
+                try:
+                    files.append(folder.write(entry.name + ending, write, content))
+                except OutputError as error:
+                    failures.append(str(error))
+    if not files and not failures:
+        raise HistoloopError("There are no labels to export.\nAdd some with `histoloop import`.")
+    return finish_batch(files, failures)

@@ -1,0 +1,158 @@
+"""The label log and the classes, in the project's database."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import asdict
+from uuid import uuid4
+
+import numpy as np
+import shapely
+
+from histoloop.errors import HistoloopError
+from histoloop.labels.classes import TissueClass, new_class
+from histoloop.labels.fusion import fuse
+from histoloop.labels.history import Edit, Kind, Purpose, Source, in_force, merges
+from histoloop.labels.matching import Matcher
+from histoloop.labels.shapes import Layer, Shape, flatten
+from histoloop.project.database import Database, insert
+from histoloop.project.entry import Entry
+
+DEFAULT_READER = "default"
+
+
+def new_id() -> str:
+    return uuid4().hex
+
+
+class LabelLog:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._edits: list[Edit] = []
+        self._layers: dict[object, tuple[object, Layer]] = {}
+
+    def snapshot(self, position: int | None = None) -> "Labels":
+        """The labels now, or as they were when the log was `position` edits long."""
+        known = len(self._edits)  # The log only grows, so only its end is read.
+        rows = self._database.query(
+            "SELECT * FROM edits WHERE position > ? ORDER BY position", known
+        )
+        self._edits = self._edits[:known] + [_edit(row) for row in rows]
+        classes = [TissueClass(*row) for row in self._database.query("SELECT * FROM classes")]
+        return Labels(self, self._edits[:position], classes)
+
+    def append(self, edit: Edit, shapes: Sequence[Shape] = ()) -> None:
+        """Save an edit. One whose id is already in the log is not saved again."""
+        blobs = shapely.to_wkb(np.array([shape.geometry for shape in shapes], object))
+        rows = [(edit.id, n, shape.meaning, blobs[n]) for n, shape in enumerate(shapes)]
+        with self._database.transaction() as connection:
+            if not connection.execute("SELECT 1 FROM edits WHERE id = ?", [edit.id]).fetchone():
+                insert(connection, "edits", asdict(edit))
+                connection.executemany("INSERT INTO shapes VALUES (?, ?, ?, ?)", rows)
+
+    def add_class(self, name: str, value: int | None, color: str | None) -> TissueClass:
+        with self._database.transaction() as connection:
+            others = [TissueClass(*row) for row in connection.execute("SELECT * FROM classes")]
+            added = new_class(others, name, value, color)
+            insert(connection, "classes", asdict(added))
+        return added
+
+    def shapes(self, edits: Sequence[Edit], merged: dict[int, int]) -> list[Shape]:
+        """The edits' shapes, in order, with merged classes under the id that they now read as."""
+        statement = "SELECT meaning, wkb FROM shapes WHERE edit = ? ORDER BY number"
+        rows = self._database.query_each(statement, [edit.id for edit in edits])
+        geometries = shapely.from_wkb(np.array([row["wkb"] for row in rows], object))
+        return [
+            Shape(merged.get(row["meaning"], row["meaning"]), geometry)
+            for row, geometry in zip(rows, geometries, strict=True)
+        ]
+
+    def layer(self, slot: object, edits: Sequence[Edit], merged: dict[int, int]) -> Layer:
+        """The edits' outcome. The last one worked out for each `slot` is remembered."""
+        key = [edit.id for edit in edits], merged
+        if slot not in self._layers or self._layers[slot][0] != key:
+            by_reader = defaultdict(list)
+            for edit in edits:
+                by_reader[edit.reader].append(edit)
+            layers = [flatten(self.shapes(own, merged)) for own in by_reader.values()]
+            self._layers[slot] = key, fuse(layers)
+        return self._layers[slot][1]
+
+
+class Labels:
+    """What the log amounts to at one position."""
+
+    def __init__(self, log: LabelLog, edits: Sequence[Edit], classes: list[TissueClass]) -> None:
+        self._log, self._all_edits = log, edits
+        self.position = len(edits)
+        self.edits = in_force(edits)
+        self.merges = merges(self.edits)
+        self.all_classes = classes
+        self.classes = [c for c in classes if c.id not in self.merges]
+        self._by_slide: dict[int | None, list[Edit]] = defaultdict(list)
+        for edit in self.edits:
+            self._by_slide[edit.slide].append(edit)
+
+    def on(
+        self,
+        entry: Entry,
+        purposes: Collection[Purpose] = (Purpose.TRAINING,),
+        sources: Collection[Source] = tuple(Source),
+    ) -> Layer:
+        """A slide's labels, fused across readers. Those made on another scan of it are held out."""
+        edits = [e for e in self.edits_on(entry) if e.purpose in purposes and e.source in sources]
+        return self._log.layer((entry.id, *purposes, *sources), edits, self.merges)
+
+    def edits_on(self, entry: Entry) -> list[Edit]:
+        scan = entry.slide.scan.fingerprint
+        return [edit for edit in self._by_slide[entry.id] if edit.fingerprint == scan]
+
+    def held_out(self, entry: Entry) -> bool:
+        """True if the slide has labels that were made on another scan of it."""
+        return len(self.edits_on(entry)) < len(self._by_slide[entry.id])
+
+    def shapes(self, edit: Edit) -> list[Shape]:
+        return self._log.shapes([edit], self.merges)
+
+    def matcher(self, mapping: dict[str, str] | None = None) -> Matcher:
+        return Matcher(self.all_classes, self.merges, mapping or {})
+
+    def reader(self, name: str) -> str:
+        """The log's spelling of a reader's name, so that a change of case makes no new reader."""
+        name = " ".join(name.split()) or DEFAULT_READER
+        known = (e.reader for e in self._all_edits if e.reader.casefold() == name.casefold())
+        return next(known, name)
+
+    def last_action(self, undo: bool, reader: str | None) -> list[Edit]:
+        """The edits of the latest standing action: an undo, or else any other kind."""
+        reader = reader and self.reader(reader)
+        undos = {edit.action for edit in self._all_edits if edit.kind == Kind.UNDO}
+        for edit in reversed(self.edits):
+            fits = (edit.kind == Kind.UNDO) == undo and edit.target not in undos
+            if fits and reader in (None, edit.reader):
+                return self.action(edit.action)
+        raise HistoloopError(f"There is nothing to {'redo' if undo else 'undo'}.")
+
+    def action(self, action: str | None) -> list[Edit]:
+        return [edit for edit in self._all_edits if edit.action == action]
+
+
+def label_edit(
+    entry: Entry,
+    reader: str,
+    source: Source,
+    purpose: Purpose = Purpose.TRAINING,
+    origin: str | None = None,
+    id: str | None = None,
+    action: str | None = None,
+) -> Edit:
+    id = id or new_id()
+    scan = entry.slide.scan.fingerprint
+    return Edit(id, action or id, Kind.LABEL, reader, entry.id, scan, source, purpose, origin)
+
+
+def _edit(row: sqlite3.Row) -> Edit:
+    values = {name: row[name] for name in Edit.__dataclass_fields__}
+    for name, choices in (("kind", Kind), ("source", Source), ("purpose", Purpose)):
+        values[name] = values[name] and choices(values[name])
+    return Edit(**values)

@@ -1,0 +1,108 @@
+"""Mapping slides with a project's model, cache and labels."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from histoloop.encoders.embedded import EmbeddedSlide
+from histoloop.errors import HistoloopError, choose
+from histoloop.files import PathLike
+from histoloop.labels.classes import EXCLUDED
+from histoloop.maps.outputs import OutputFolder
+from histoloop.progress import Advance
+from histoloop.project.catalog import find
+from histoloop.project.entry import Entry
+from histoloop.project.label_log import Labels
+from histoloop.project.model import Model
+from histoloop.project.opening import open_slides
+from histoloop.project.segmenting import Job, Segmented, write_maps
+from histoloop.project.slide_list import (
+    SPLITS,
+    Sources,
+    Split,
+    as_paths,
+    list_slides,
+    name_clash,
+    same_name_key,
+)
+from histoloop.project.workspace import Workspace
+from histoloop.slides.slide import Slide
+
+if TYPE_CHECKING:
+    from histoloop.maps.map import Map
+
+
+def output_folder(workspace: Workspace, out: PathLike, overwrite: bool) -> OutputFolder:
+    return OutputFolder(out, overwrite, [entry.slide.path for entry in workspace.catalog.all()])
+
+
+def job_for(
+    workspace: Workspace,
+    model: Model,
+    target: Entry | Slide,
+    labels: Labels,
+    device: str | None = None,
+    for_scoring: bool = False,
+) -> Job:
+    """`target` is a slide of the project, or one from outside it."""
+    cohort, skip_glass = workspace.cohort, model.card.skip_glass and workspace.settings.skip_glass
+
+    def make(advance: Advance) -> "Map":
+        if isinstance(target, Slide):
+            slide, excluded = EmbeddedSlide(target, model.space, cohort.cache, skip_glass), []
+        else:
+            slide = cohort.open(target, model.space, labels, skip_glass)
+            excluded = [] if for_scoring else labels.on(target).get(EXCLUDED, [])
+        slide.embed(device or workspace.settings.device, True, advance)
+        return model.map_of(slide, excluded)
+
+    return Job(target if isinstance(target, Slide) else target.slide, make)
+
+
+def segment(
+    workspace: Workspace,
+    model: Model,
+    out: PathLike,
+    slides: Sources,
+    split: Split | None,
+    formats: Sequence[str],
+    slide_um_per_px: float | None,
+    device: str | None,
+    overwrite: bool,
+) -> Segmented:
+    entries, labels = workspace.catalog.current(), workspace.log.snapshot()
+    targets, failures = _targets(entries, as_paths(slides), slide_um_per_px)
+    if split:
+        side = choose("split", split, SPLITS)
+        targets = [t for t in targets if isinstance(t, Slide) or t.split == side]
+    if not targets and not failures:
+        raise HistoloopError(
+            f"There are no {split or 'such'} slides to map.\nSee `histoloop status`."
+        )
+    jobs = [job_for(workspace, model, target, labels, device) for target in targets]
+    protected = [entry.slide.path for entry in workspace.catalog.all()]
+    folder = OutputFolder(out, overwrite, protected + [job.slide.path for job in jobs])
+    return write_maps(jobs, folder, formats, failures)
+
+
+def _targets(
+    entries: Sequence[Entry], given: Sequence[Path], slide_um_per_px: float | None
+) -> tuple[list[Entry | Slide], list[str]]:
+    """What the user named: slides of the project, or files, folders and lists of any slides."""
+    if not given:
+        return list(entries), []
+    names = {same_name_key(entry.name) for entry in entries}
+    paths = [p for p in given if p.exists() and same_name_key(str(p)) not in names]
+    inside = {e.id: e for e in (find(entries, str(name)) for name in given if name not in paths)}
+    by_path = {entry.slide.path: entry for entry in entries}
+    listings = list_slides(paths)
+    inside |= {
+        by_path[item.path].id: by_path[item.path] for item in listings if item.path in by_path
+    }
+    outside = [item for item in listings if item.path not in by_path]
+    taken = {same_name_key(entry.name): entry.slide.path for entry in inside.values()}
+    for item in outside:
+        if other := taken.get(same_name_key(item.name)):
+            raise name_clash(other, item.path)
+    opened, failures = open_slides(outside, slide_um_per_px)
+    return [*inside.values(), *(item.slide for item in opened)], failures

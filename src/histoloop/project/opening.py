@@ -1,0 +1,55 @@
+"""Opening the slides of a list, going on past those that fail."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from histoloop.errors import SlideError
+from histoloop.parallel import core_count, map_ahead
+from histoloop.progress import progress
+from histoloop.project.slide_list import Listing, same_name_key
+from histoloop.slides.fingerprint import stamp
+from histoloop.slides.slide import Scan, Slide, pixel_size
+
+log = logging.getLogger(__name__)
+
+
+class Opened(NamedTuple):
+    listing: Listing
+    slide: Slide
+    stamp: str
+
+
+def open_slides(
+    listings: Sequence[Listing],
+    slide_um_per_px: float | None,
+    known_um_per_px: Mapping[str, float] | None = None,
+) -> tuple[list[Opened], list[str]]:
+    """The slides that open, and a message for each that does not.
+
+    `known_um_per_px` has the last resort: what the project has recorded, by `same_name_key`.
+    """
+
+    def attempt(listing: Listing) -> Opened | str:
+        try:
+            when, scan = stamp(listing.path), Scan.of(listing.path)
+            known = (known_um_per_px or {}).get(same_name_key(listing.name))
+            size = pixel_size(
+                listing.path, listing.um_per_px, scan.um_per_px, slide_um_per_px, known
+            )
+        except SlideError as error:
+            return str(error)
+        if scan.um_per_px and abs(size / scan.um_per_px - 1) > 0.005:
+            log.warning(
+                "%s records %.4g µm/px, but the list's %.4g is used.",
+                *(listing.path.name, scan.um_per_px, size),
+            )
+        return Opened(listing, Slide(listing.name, listing.path, scan, size), when)
+
+    results = []
+    with progress("Opening slides", len(listings)) as advance:
+        for result in map_ahead(attempt, listings, min(core_count(), 4)):
+            results.append(result)
+            advance(1)
+    failures = [result for result in results if isinstance(result, str)]
+    return [result for result in results if isinstance(result, Opened)], failures

@@ -1,0 +1,48 @@
+"""Pairing label files with slides by their names."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from histoloop.errors import HistoloopError
+from histoloop.labels.formats import READERS
+from histoloop.project.catalog import by_any_name
+from histoloop.project.entry import Entry
+from histoloop.project.slide_list import same_name_key
+
+# What people and QuPath put after a slide's name.
+_SUFFIX = re.compile(r"[._ -]+(ome|regions|labels?|masks?|annotations?|truth|round[._ -]?\d+)$")
+_PICTURES = (".overlay.png", ".glass.png")
+
+
+def label_files(folder: Path, entries: Sequence[Entry]) -> list[Path]:
+    """The files in a folder that may hold labels: not the slides, nor pictures of them."""
+    slides = {entry.slide.path.resolve() for entry in entries}
+    return [
+        path
+        for path in sorted(folder.iterdir())
+        if path.suffix.lower() in READERS
+        and path.is_file()
+        and not path.name.startswith(".")
+        and not path.name.endswith(_PICTURES)
+        and path.resolve() not in slides
+    ]
+
+
+class Pairing:
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self._by_name = by_any_name(entries)
+
+    def find(self, file: Path) -> Entry | None:
+        stem = same_name_key(file.stem)
+        while stem not in self._by_name and _SUFFIX.search(stem):
+            stem = _SUFFIX.sub("", stem)
+        return self._by_name.get(stem)
+
+    def slide_of(self, file: Path) -> Entry:
+        if entry := self.find(file):
+            return entry
+        raise HistoloopError(
+            f"{file.name} is not named after a slide of the project.\n"
+            "Rename it, or import it alone with --slide NAME."
+        )

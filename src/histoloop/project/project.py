@@ -1,0 +1,329 @@
+"""The Python API. Each command of the command line is one of these methods."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from shapely.geometry.base import BaseGeometry
+
+from histoloop.encoders.weights import DEFAULT_ENCODER
+from histoloop.errors import HistoloopError, finish_batch
+from histoloop.evaluation.metrics import Evaluation
+from histoloop.files import PathLike
+from histoloop.geometry import Box
+from histoloop.labels.classes import TissueClass
+from histoloop.labels.history import Purpose
+from histoloop.methods import DEFAULT_METHOD
+from histoloop.progress import progress
+from histoloop.project import (
+    creating,
+    editing,
+    embedding,
+    exporting,
+    importing,
+    regions,
+    scoring,
+    simulation,
+    suggesting,
+    training,
+)
+from histoloop.project.catalog import Added, find
+from histoloop.project.label_log import DEFAULT_READER
+from histoloop.project.mapping import job_for, output_folder, segment
+from histoloop.project.model import Model
+from histoloop.project.opening import open_slides
+from histoloop.project.regions import Region
+from histoloop.project.segmenting import Segmented
+from histoloop.project.settings import DEFAULT_REGION_UM, Settings
+from histoloop.project.slide_list import Sources, Split, list_slides, same_name_key
+from histoloop.project.status import Status, status
+from histoloop.project.truth import Truth
+from histoloop.project.workspace import Workspace
+from histoloop.slides.slide import Slide
+
+if TYPE_CHECKING:
+    from histoloop.maps.map import Map
+
+
+class Project:
+    """A study in one folder: its slides, labels, rounds and models.
+
+    Methods that work through many slides or files go on past a bad one, and raise `BatchError`
+    at the end.
+    """
+
+    def __init__(self, folder: PathLike) -> None:
+        self._workspace = Workspace(folder)
+
+    def __repr__(self) -> str:
+        return f"Project({str(self.folder)!r})"
+
+    @classmethod
+    def open(cls, folder: PathLike) -> "Project":
+        return cls(folder)
+
+    @classmethod
+    def create(
+        cls,
+        folder: PathLike,
+        slides: Sources,
+        classes: PathLike | Sequence[str],
+        *,
+        slide_um_per_px: float | None = None,
+        um_per_px: float | None = None,
+        region_um: float = DEFAULT_REGION_UM,
+        encoder: PathLike = DEFAULT_ENCODER,
+        method: str = DEFAULT_METHOD,
+        test_share: float = 0,
+        seed: int = 0,
+        skip_glass: bool = True,
+        glass_class: str | None = None,
+    ) -> "Project":
+        """Make a project from slide files, folders or CSV lists.
+
+        `slide_um_per_px` fills in pixel sizes that files lack. `um_per_px` is the scale at which
+        the model looks. `test_share` holds out that share of the patients, drawn by `seed`.
+        """
+        options = {
+            "um_per_px": um_per_px,
+            "region_um": region_um,
+            "encoder": str(encoder),
+            "method": method,
+            "skip_glass": skip_glass,
+            "glass_class": glass_class,
+        }
+        path = Path(folder).expanduser().resolve()
+        failures = creating.create(
+            path, slides, classes, slide_um_per_px, test_share, _checked(seed), options
+        )
+        return finish_batch(cls(path), failures)
+
+    @property
+    def folder(self) -> Path:
+        return self._workspace.folder
+
+    @property
+    def settings(self) -> Settings:
+        """As they were when the project was opened."""
+        return self._workspace.settings
+
+    @property
+    def classes(self) -> list[TissueClass]:
+        return self._workspace.log.snapshot().classes
+
+    @property
+    def slides(self) -> dict[str, Slide]:
+        return {entry.name: entry.slide for entry in self._workspace.catalog.current()}
+
+    def status(self) -> Status:
+        return status(self._workspace)
+
+    def add(self, slides: Sources, *, slide_um_per_px: float | None = None) -> Added:
+        """Add slides. One that is already there is updated, restored, or found in its new place."""
+        catalog = self._workspace.catalog
+        catalog.current()  # Slides that moved with the project are not namesakes of themselves.
+        known = {same_name_key(entry.name): entry.slide.um_per_px for entry in catalog.all()}
+        opened, failures = open_slides(list_slides(slides), slide_um_per_px, known)
+        return finish_batch(catalog.add(opened), failures)
+
+    def remove(self, *slides: str) -> None:
+        """Take slides out of the project. Their labels are kept, and `add` brings both back."""
+        catalog = self._workspace.catalog
+        entries = catalog.all()
+        catalog.remove([find(entries, name) for name in slides])
+
+    def embed(
+        self, device: str | None = None, *, out: PathLike | None = None, overwrite: bool = False
+    ) -> list[str]:
+        """Read the slides through the encoder. `out` gets pictures of what was skipped as glass."""
+        pictures = None if out is None else output_folder(self._workspace, out, overwrite)
+        return embedding.embed(self._workspace, device, pictures)
+
+    def suggest(
+        self,
+        n: int = 8,
+        *,
+        strategy: str | None = None,
+        seed: int = 0,
+        out: PathLike | None = None,
+        overwrite: bool = False,
+    ) -> list[Region]:
+        """The round's `n` regions, less those labelled since. `out` gets them as GeoJSON."""
+        workspace = self._workspace
+        folder = None if out is None else output_folder(workspace, out, overwrite)
+        found = suggesting.suggest(workspace, n, strategy, _checked(seed))
+        if folder:
+            regions.write_frames(found, workspace.catalog.all(), folder)
+        return found
+
+    def skip(self, *unwanted: Region | int) -> None:
+        """Turn regions down. Their look-alikes become less likely to be suggested."""
+        numbers = (r.number if isinstance(r, Region) else r for r in unwanted)
+        regions.skip(self._workspace.database, numbers)
+
+    def import_labels(
+        self,
+        sources: Sources,
+        *,
+        slide: str | None = None,
+        mapping: Mapping[str, str] | None = None,
+        reader: str = DEFAULT_READER,
+        audit: bool = False,
+        replace: bool = False,
+    ) -> list[importing.Imported]:
+        """Import QuPath GeoJSON and index masks, paired with slides by name.
+
+        `mapping` takes a file's names or values, or "*" for any other, to a class or "skip".
+        """
+        return importing.import_labels(
+            self._workspace, sources, slide, mapping or {}, reader, _purpose(audit), replace
+        )
+
+    def add_labels(
+        self,
+        slide: str,
+        areas: Iterable[tuple[str | None, BaseGeometry | Box]],
+        *,
+        reader: str = DEFAULT_READER,
+        audit: bool = False,
+        accepted_from: str | None = None,
+        id: str | None = None,
+    ) -> str:
+        """Paint (class, level-0 area) pairs in order, as one edit, and return its id.
+
+        A class of None erases. `accepted_from` is the id of the model whose map this is.
+        An edit whose `id` is already in the log is not saved twice.
+        """
+        entry = find(self._workspace.catalog.current(), slide)
+        return editing.add_labels(
+            self._workspace, entry, areas, reader, _purpose(audit), accepted_from, id
+        )
+
+    def undo(self, reader: str | None = None) -> str:
+        """Withdraw the latest import, edit or merge, and say which it was."""
+        return editing.undo(self._workspace, False, reader)
+
+    def redo(self, reader: str | None = None) -> str:
+        return editing.undo(self._workspace, True, reader)
+
+    def add_class(
+        self, name: str, value: int | None = None, color: str | None = None
+    ) -> TissueClass:
+        return self._workspace.log.add_class(name, value, color)
+
+    def merge_classes(self, name: str, into: str, *, reader: str = DEFAULT_READER) -> None:
+        """Read one class's labels as another's from now on. It can be undone."""
+        editing.merge_classes(self._workspace, name, into, reader)
+
+    def train(self, method: str | None = None, *, seed: int = 0) -> Model:
+        """Learn from the labels on the training slides, and close the round."""
+        return training.train(self._workspace, method, _checked(seed))
+
+    def model(self, round: int | None = None) -> Model:
+        """The model of a round; by default the last."""
+        return training.saved_model(self._workspace, round)
+
+    def map(self, slide: str, *, round: int | None = None) -> "Map":
+        """The map of one of the project's slides."""
+        workspace = self._workspace
+        entry = find(workspace.catalog.current(), slide)
+        job = job_for(workspace, self.model(round), entry, workspace.log.snapshot())
+        with progress(f"Embedding {entry.name}", 1) as advance:
+            return job.make(advance)
+
+    def segment(
+        self,
+        out: PathLike,
+        slides: Sources = (),
+        *,
+        split: Split | None = None,
+        formats: Sequence[str] = ("ome-tiff",),
+        round: int | None = None,
+        slide_um_per_px: float | None = None,
+        device: str | None = None,
+        overwrite: bool = False,
+    ) -> Segmented:
+        """Write maps, overlays and areas.csv: of every slide, or of the names and paths given."""
+        model = self.model(round)
+        return segment(
+            self._workspace, model, out, slides, split, formats, slide_um_per_px, device, overwrite
+        )
+
+    def export_labels(
+        self,
+        out: PathLike,
+        formats: Sequence[str] = ("geojson",),
+        *,
+        round: int | None = None,
+        overwrite: bool = False,
+    ) -> list[Path]:
+        """Write each slide's labels, as they are now or as they were when `round` closed."""
+        position = None if round is None else self.model(round).card.log_position
+        folder = output_folder(self._workspace, out, overwrite)
+        return exporting.export_labels(self._workspace, folder, formats, position)
+
+    def export_model(
+        self, path: PathLike, *, round: int | None = None, overwrite: bool = False
+    ) -> Path:
+        slides = [entry.slide.path for entry in self._workspace.catalog.all()]
+        return self.model(round).save(path, overwrite, slides)
+
+    def evaluate(
+        self,
+        truth: PathLike | None = None,
+        *,
+        mapping: Mapping[str, str] | None = None,
+        round: int | None = None,
+    ) -> Evaluation:
+        """Score the test slides against a folder of masks or GeoJSON, or against their labels."""
+        workspace, model = self._workspace, self.model(round)
+        known = Truth(workspace, truth, mapping or {})
+        return scoring.evaluate(workspace, model, known, scoring.scored_slides(workspace, known))
+
+    def reveal(self, suggested: Iterable[Region], truth: PathLike) -> None:
+        """Label these regions in the project from a folder of truth, as the reader "simulated"."""
+        workspace = self._workspace
+        known, entries = Truth(workspace, truth, {}), workspace.catalog.current()
+        for region in suggested:
+            simulation.reveal(workspace, known, find(entries, region.slide), region)
+
+    def simulate(
+        self,
+        truth: PathLike,
+        *,
+        rounds: int = 3,
+        n: int = 8,
+        strategies: Sequence[str] = (),
+        seeds: int = 5,
+        mapping: Mapping[str, str] | None = None,
+        out: PathLike | None = None,
+        overwrite: bool = False,
+    ) -> simulation.Simulation:
+        """Play the reader from the truth, leaving the project's own labels and rounds untouched.
+
+        By default it compares the project's strategy with random. `out` gets the curves.
+        """
+        workspace = self._workspace
+        folder = None if out is None else output_folder(workspace, out, overwrite)
+        if folder:
+            folder.check(simulation.CURVES_TABLE)
+            folder.check(simulation.CURVES_PLOT)
+        strategies = [strategies] if isinstance(strategies, str) else strategies
+        result = simulation.simulate(
+            workspace,
+            Truth(workspace, truth, mapping or {}),
+            *(rounds, n, strategies or (self.settings.strategy, "random"), seeds),
+        )
+        if folder:
+            result.write(folder, f"{self.folder.name}: learning curves with a simulated reader")
+        return result
+
+
+def _purpose(audit: bool) -> Purpose:
+    return Purpose.AUDIT if audit else Purpose.TRAINING
+
+
+def _checked(seed: int) -> int:
+    if not 0 <= seed < 2**63:
+        raise HistoloopError(f"{seed} cannot be a seed.\nGive a whole number, 0 or more.")
+    return seed

@@ -1,0 +1,101 @@
+"""The regions that have been suggested, and what became of them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from histoloop.errors import HistoloopError
+from histoloop.geometry import Box
+from histoloop.labels.formats.geojson import write_regions
+from histoloop.labels.shapes import Layer, all_polygons, rectangle
+from histoloop.maps.outputs import OutputFolder
+from histoloop.project.database import Database
+from histoloop.project.entry import Entry
+from histoloop.project.label_log import Labels
+
+REGIONS_ENDING = ".regions.geojson"
+
+
+@dataclass(frozen=True)
+class Region:
+    """A square worth labelling. `box` is in level-0 pixels of the slide named `slide`."""
+
+    slide: str
+    box: Box
+    reason: str
+    number: int
+    round: int
+    skipped: bool = field(repr=False)
+    labelled_before: float = field(repr=False)
+
+    def to_json(self) -> dict[str, object]:
+        return {"slide": self.slide, **asdict(self.box), "reason": self.reason}
+
+    def is_labelled(self, layer: Layer) -> bool:
+        return labelled_area(layer, self.box) > self.labelled_before + 0.5
+
+
+def regions_on(database: Database, entries: Sequence[Entry]) -> list[Region]:
+    """Every region on these scans, oldest first."""
+    names = {(entry.id, entry.slide.scan.fingerprint): entry.name for entry in entries}
+    return [
+        Region(
+            names[row["slide"], row["fingerprint"]],
+            Box(row["x"], row["y"], row["width"], row["height"]),
+            *(row["reason"], row["number"], row["round"]),
+            *(bool(row["skipped"]), row["labelled_before"]),
+        )
+        for row in database.query("SELECT * FROM regions ORDER BY number")
+        if (row["slide"], row["fingerprint"]) in names
+    ]
+
+
+def still_open(
+    regions: Iterable[Region], round: int, entries: Sequence[Entry], labels: Labels
+) -> list[Region]:
+    by_name = {entry.name: entry for entry in entries}
+    return [
+        region
+        for region in regions
+        if region.round == round
+        and not region.skipped
+        and not region.is_labelled(labels.on(by_name[region.slide]))
+    ]
+
+
+def labelled_area(layer: Layer, box: Box) -> float:
+    """Square pixels of the box that hold any label or mark."""
+    polygons, frame = np.array(all_polygons([layer]), object), rectangle(box)
+    near = polygons[shapely.intersects(frame, polygons)]
+    return float(shapely.area(shapely.intersection(near, frame)).sum())
+
+
+def skip(database: Database, numbers: Iterable[int]) -> None:
+    with database.transaction() as connection:
+        for number in numbers:
+            statement = "UPDATE regions SET skipped = 1 WHERE number = ?"
+            if not connection.execute(statement, [float(number)]).rowcount:
+                raise HistoloopError(
+                    f"There is no region {number}.\n`histoloop suggest` shows their numbers."
+                )
+
+
+def write_frames(
+    regions: Sequence[Region], entries: Sequence[Entry], folder: OutputFolder
+) -> list[Path]:
+    """A GeoJSON file for each slide with regions. Our own files of earlier regions are removed."""
+    frames = defaultdict(list)
+    for region in regions:
+        frames[region.slide].append((region.box, f"Region {region.number}: {region.reason}"))
+    written = []
+    for entry in entries:
+        name = entry.name + REGIONS_ENDING
+        if entry.name in frames:
+            written.append(folder.write(name, write_regions, entry.slide, frames[entry.name]))
+        elif folder.is_ours(name):
+            (folder.path / name).unlink()
+    return written

@@ -1,0 +1,59 @@
+"""Writing the maps of a batch of slides."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from histoloop.errors import OutputError, SlideError, count, finish_batch
+from histoloop.labels.formats import writers_for
+from histoloop.maps.outputs import OutputFolder
+from histoloop.progress import Advance, part_of, progress
+from histoloop.slides.slide import Slide
+
+if TYPE_CHECKING:
+    from histoloop.maps.map import Map
+
+_EMBEDDING_SHARE = 0.8
+
+
+class Job(NamedTuple):
+    slide: Slide
+    make: Callable[[Advance], "Map"]  # Its calls to advance add up to 1.
+
+
+@dataclass(frozen=True)
+class Segmented:
+    files: list[Path]
+    areas: dict[str, dict[str, float]]  # mm² by slide, then class.
+
+
+def write_maps(
+    jobs: Sequence[Job], folder: OutputFolder, formats: Sequence[str], failures: Sequence[str] = ()
+) -> Segmented:
+    """Each slide's map in each format and its overlay, and the table of areas."""
+    from histoloop.maps.areas import AREAS_FILE, AreaTable
+    from histoloop.maps.overlay import OVERLAY_ENDING
+
+    endings = [*(writer.ending for writer in writers_for(formats)), OVERLAY_ENDING]
+    folder.check(AREAS_FILE)
+    result, failed = Segmented([], {}), list(failures)
+    with (
+        progress(f"Mapping {count(len(jobs), 'slide')}", len(jobs)) as advance,
+        AreaTable(folder) as table,
+    ):
+        for slide, make in jobs:
+            try:
+                for ending in endings:
+                    folder.check(slide.name + ending)
+                slide_map = make(part_of(advance, _EMBEDDING_SHARE))
+                result.areas[slide.name] = slide_map.areas()
+                table.add(slide.name, result.areas[slide.name], slide_map.provenance["model"])
+                for ending in endings:
+                    result.files.append(slide_map.write(folder, slide.name + ending))
+                    advance((1 - _EMBEDDING_SHARE) / len(endings))
+            except (SlideError, OutputError) as error:
+                failed.append(str(error))
+    if result.areas:
+        result.files.append(folder.path / AREAS_FILE)
+    return finish_batch(result, failed)

@@ -1,0 +1,169 @@
+"""Turning a slide file into pixels on a grid. This runs in a decoder process."""
+
+import io
+import math
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageCms
+
+from histoloop.errors import SlideError
+from histoloop.geometry import Box, Bytes, Flags, Grid, Integers
+from histoloop.slides.backends import Backend, Level, open_backend
+from histoloop.slides.fingerprint import fingerprint, reachable, stamp
+from histoloop.slides.slide import Pixels, Scan
+
+# Every read is put together from the same blocks of a level, so tiled reads equal one large read,
+# and a damaged tile costs only the blocks that it touches.
+_BLOCK = 256
+_CACHED_BLOCKS = 512
+_MOST_SOURCE_SIDE = 2048
+# A level this much coarser than asked for is used: a finer one has up to 16 times the pixels.
+_LEVEL_TOLERANCE = 1.05
+_PLAUSIBLE_UM_PER_PX = (0.05, 20.0)
+
+
+def describe(path: Path) -> Scan:
+    file = _open(path, stamp(path))
+    um_per_px, (finest, coarsest) = file.backend.um_per_px, _PLAUSIBLE_UM_PER_PX
+    full = file.backend.levels[0]
+    plausible = um_per_px if um_per_px and finest <= um_per_px <= coarsest else None
+    return Scan(file.fingerprint, full.width, full.height, file.backend.scanned, plausible)
+
+
+def read(path: Path, expected_fingerprint: str, grid: Grid) -> Pixels:
+    file = _open(path, stamp(path))
+    if file.fingerprint != expected_fingerprint:
+        raise SlideError(f"{path.name} changed while it was being read.\nRun the command again.")
+    return file.read(grid)
+
+
+def dicom_series(path: Path) -> str:
+    """What the files of one DICOM slide share."""
+    import openslide
+
+    with openslide.OpenSlide(path) as slide:
+        return str(slide.properties["dicom.SeriesInstanceUID"])
+
+
+def best_level(levels: list[Level], downsample: float) -> int:
+    """The coarsest level that is fine enough."""
+    fine_enough = downsample * _LEVEL_TOLERANCE
+    return max((i for i, level in enumerate(levels) if level.downsample <= fine_enough), default=0)
+
+
+class _SlideFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.fingerprint = fingerprint(path)
+        self.backend = self._open_backend()
+        self._to_srgb = _srgb_transform(self.backend.icc_profile)
+        self._block = lru_cache(_CACHED_BLOCKS)(self._decode_block)
+
+    def read(self, grid: Grid) -> Pixels:
+        level = best_level(self.backend.levels, min(grid.step_x, grid.step_y))
+        reduction = max(grid.step_x, grid.step_y) / self.backend.levels[level].downsample
+        side = max(1, int(_MOST_SOURCE_SIDE / max(reduction, 1)))
+        rgb, unread = np.empty((*grid.shape, 3), np.uint8), np.zeros(grid.shape, bool)
+        for window in grid.blocks(side, side):
+            rgb[window], unread[window] = self._resample(level, grid[window])
+        if unread.any() and fingerprint(self.path) != self.fingerprint:
+            raise SlideError(f"{self.path.name} changed while it was being read.\nTry again.")
+        return Pixels(rgb, unread)
+
+    def _resample(self, index: int, grid: Grid) -> tuple[Bytes, Flags | bool]:
+        level = self.backend.levels[index]
+        left, top, right, bottom = (corner / level.downsample for corner in grid.corners)
+        # The bicubic filter reaches two output pixels past the grid.
+        reach = math.ceil(2 * max(1, max(grid.step_x, grid.step_y) / level.downsample)) + 1
+        x, y = math.floor(left) - reach, math.floor(top) - reach
+        columns = _mirrored(x, math.ceil(right) + reach, level.width)
+        rows = _mirrored(y, math.ceil(bottom) + reach, level.height)
+        source, failed = self._gather(index, rows, columns)
+        area = (left - x, top - y, right - x, bottom - y)
+        size = (grid.columns, grid.rows)
+        image = Image.fromarray(source).resize(size, Image.Resampling.BICUBIC, area)
+        if self._to_srgb:
+            ImageCms.applyTransform(image, self._to_srgb, inPlace=True)
+        if failed is None:
+            return np.asarray(image), False
+        touched = Image.fromarray(failed.astype(np.float32)).resize(
+            size, Image.Resampling.BOX, area
+        )
+        return np.asarray(image), np.asarray(touched) > 0
+
+    def _gather(self, index: int, rows: Integers, columns: Integers) -> tuple[Bytes, Flags | None]:
+        """These rows and columns of a level, and which of its pixels could not be decoded."""
+        tops = range(int(rows.min()) // _BLOCK * _BLOCK, int(rows.max()) + 1, _BLOCK)
+        lefts = range(int(columns.min()) // _BLOCK * _BLOCK, int(columns.max()) + 1, _BLOCK)
+        canvas = np.empty((len(tops) * _BLOCK, len(lefts) * _BLOCK, 3), np.uint8)
+        failed = np.zeros((len(tops), len(lefts)), bool)
+        for i, j in np.ndindex(failed.shape):
+            target = canvas[i * _BLOCK : (i + 1) * _BLOCK, j * _BLOCK : (j + 1) * _BLOCK]
+            try:
+                block = self._block(index, lefts[j], tops[i])
+                target[: block.shape[0], : block.shape[1]] = block
+            except SlideError:
+                raise
+            except Exception:  # Decoders raise anything at all for a damaged tile.
+                target[:], failed[i, j] = 255, True
+        rows, columns = rows - tops[0], columns - lefts[0]
+        source = canvas[_as_slice(rows)][:, _as_slice(columns)]
+        return source, failed[rows[:, None] // _BLOCK, columns // _BLOCK] if failed.any() else None
+
+    def _decode_block(self, index: int, x: int, y: int) -> Bytes:
+        level = self.backend.levels[index]
+        box = Box(x, y, min(_BLOCK, level.width - x), min(_BLOCK, level.height - y))
+        try:
+            with reachable(self.path):
+                return self.backend.read(index, box)
+        except SlideError:
+            raise
+        except Exception:
+            # One bad tile poisons an OpenSlide handle. If the file is gone, reopening says so.
+            self.backend = self._open_backend()
+            raise
+
+    def _open_backend(self) -> Backend:
+        try:
+            return open_backend(self.path)
+        except Exception as error:
+            fingerprint(self.path)  # Raises a better message if the file cannot be reached.
+            raise SlideError(
+                f"{self.path.name} cannot be opened as a slide: {error}.\n"
+                "Copy it again if it is incomplete, or export it as a pyramidal RGB TIFF."
+            ) from None
+
+
+@lru_cache(2)
+def _open(path: Path, stamp: str) -> _SlideFile:
+    """`stamp` is part of the cache's key, so that a changed file is opened anew."""
+    return _SlideFile(path)
+
+
+def _srgb_transform(icc_profile: bytes | None) -> ImageCms.ImageCmsTransform | None:
+    if not icc_profile:
+        return None
+    try:
+        profile = ImageCms.ImageCmsProfile(io.BytesIO(icc_profile))
+        if ImageCms.getProfileDescription(profile).startswith("sRGB"):
+            return None
+        intent = ImageCms.Intent(ImageCms.getDefaultIntent(profile))
+        return ImageCms.buildTransform(
+            profile, ImageCms.createProfile("sRGB"), "RGB", "RGB", intent
+        )
+    except (OSError, ImageCms.PyCMSError):  # Damaged, or not for RGB: viewers ignore it too.
+        return None
+
+
+def _mirrored(start: int, stop: int, size: int) -> Integers:
+    """The indices from `start` to `stop`, folded back at the edges of an axis of this size."""
+    folded = np.arange(start, stop, dtype=np.int64) % (2 * size)
+    return np.minimum(folded, 2 * size - 1 - folded)
+
+
+def _as_slice(indices: Integers) -> Integers | slice:
+    """A slice where one will do: it needs no copy."""
+    first, last = int(indices[0]), int(indices[-1])
+    return slice(first, last + 1) if last - first == len(indices) - 1 else indices

@@ -1,0 +1,52 @@
+"""Where a slide is bare glass, found once and cached."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from histoloop.files import key_of, replacing
+from histoloop.geometry import Flags, Grid
+from histoloop.slides.slide import Slide
+
+_RULE_VERSION = 1
+
+# Nuclei still show at this scale, so even pale tissue is not flat.
+_LOOK_UM_PER_PX = 8.0
+_CELL_PIXELS = 4
+
+
+@dataclass(frozen=True)
+class Glass:
+    grid: Grid
+    bare: Flags
+
+    def on(self, grid: Grid) -> Flags:
+        """Which cells of another grid have their centre on bare glass."""
+        rows, columns = self.grid.nearest(grid)
+        return self.bare[rows[:, 0]].take(columns, axis=1)
+
+
+def glass_file(slide: Slide, cache: Path) -> Path:
+    return cache / "glass" / f"{key_of(slide.scan.fingerprint, slide.um_per_px, _RULE_VERSION)}.npz"
+
+
+def cached_glass(slide: Slide, cache: Path) -> Glass:
+    path = glass_file(slide, cache)
+    if path.exists():
+        with np.load(path) as saved:
+            return Glass(glass_grids(slide)[1], saved["bare"])
+    from histoloop.slides.glass_finder import find_glass
+
+    glass = find_glass(slide)
+    with replacing(path) as partial, partial.open("wb") as file:
+        np.savez_compressed(file, bare=glass.bare)
+    return glass
+
+
+def glass_grids(slide: Slide) -> tuple[Grid, Grid]:
+    """The pixels that are looked at, and the cells that are judged."""
+    pixels = slide.grid(_LOOK_UM_PER_PX)
+    # On a coarse image a pixel is already as large as a cell needs to be.
+    step = max(pixels.step_x, _CELL_PIXELS * _LOOK_UM_PER_PX / slide.um_per_px)
+    return pixels, Grid.about(slide.box, step)

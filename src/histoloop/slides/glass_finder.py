@@ -1,0 +1,75 @@
+"""Finding what is surely bare glass. When in doubt it is tissue: that costs only time."""
+
+import cv2
+import numpy as np
+
+from histoloop.geometry import Bytes, Grid
+from histoloop.slides.glass import Glass, glass_grids
+from histoloop.slides.slide import Slide
+
+# Grey levels. Glass is bright, colourless and flat, and close to the slide's brightest such tone.
+_DIMMEST = 205
+_MOST_COLOR = 24
+_MOST_RIPPLE = 7
+_TONE_TOLERANCE = 7
+_FILL_TONE, _DIMMEST_BESIDE_FILL = 252, 228
+# A speck of dust is not tissue, but the thin walls of fat cells are.
+_NEIGHBOURHOOD_UM, _LEAST_MARKED_SHARE = 160, 0.04
+_MARGIN_UM = 64
+# A smaller blank patch may be a lumen, a vessel or fat.
+_LEAST_MM2_ENCLOSED, _LEAST_MM2_AT_EDGE = 4.0, 0.1
+
+
+def find_glass(slide: Slide) -> Glass:
+    pixels, cells = glass_grids(slide)
+    # For each pixel its darkest channel, or 0 where it cannot be glass.
+    tones = np.empty(pixels.shape, np.uint8)
+    for window in pixels.strips():
+        tones[window] = _flat_tones(slide, pixels[window])
+    marked = cv2.compare(tones, np.array([_glass_tone(tones) - _TONE_TOLERANCE]), cv2.CMP_LT)
+    shares = cv2.resize(marked, (cells.columns, cells.rows), interpolation=cv2.INTER_AREA)
+
+    cell_um = cells.step_x * slide.um_per_px
+    near = _odd(_NEIGHBOURHOOD_UM / cell_um)
+    tissue = (cv2.blur(shares, (near, near)) > 255 * _LEAST_MARKED_SHARE).astype(np.uint8)
+    reach = _odd(2 * _MARGIN_UM / cell_um)
+    blank = 1 - cv2.dilate(tissue, np.ones((reach, reach), np.uint8))
+
+    _, patches, statistics, _ = cv2.connectedComponentsWithStats(blank, connectivity=4)
+    least_mm2 = np.full(len(statistics), _LEAST_MM2_ENCLOSED)
+    least_mm2[np.r_[patches[0], patches[-1], patches[:, 0], patches[:, -1]]] = _LEAST_MM2_AT_EDGE
+    large = statistics[:, cv2.CC_STAT_AREA] * (cell_um / 1000) ** 2 >= least_mm2
+    return Glass(cells, large[np.asarray(patches, np.int32)] & (blank > 0))
+
+
+def _flat_tones(slide: Slide, grid: Grid) -> Bytes:
+    rgb, unread = slide.read(grid)
+    red, green, blue = cv2.split(rgb)
+    darkest, brightest = cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
+    # How far a pixel lies below its neighbours. A closing ignores the step between two tones.
+    ripple = cv2.morphologyEx(darkest, cv2.MORPH_BLACKHAT, np.ones((5, 5), np.uint8))
+    flat = (brightest - darkest <= _MOST_COLOR) & (ripple <= _MOST_RIPPLE) & ~unread
+    return np.asarray(darkest * flat, np.uint8)
+
+
+def _glass_tone(tones: Bytes) -> float:
+    """The brightest common tone; or 300, which no pixel reaches, if there is none."""
+    counts = cv2.calcHist([tones], [0], None, [256], [0, 256]).ravel()
+    counts[:_DIMMEST] = 0
+    # Scanners fill what they did not scan with pure white, beside slightly darker real glass.
+    fill, counts[_FILL_TONE:] = counts[_FILL_TONE:].sum(), 0
+    has_fill = fill > 0.01 * tones.size
+    if has_fill:
+        counts[:_DIMMEST_BESIDE_FILL] = 0
+    nearby = np.convolve(counts, np.ones(5), "same")
+    peaks = [
+        tone
+        for tone in range(_DIMMEST, _FILL_TONE)
+        if nearby[tone] == nearby[tone - 4 : tone + 5].max()
+        and nearby[tone] > 0.02 * (tones.size - fill)
+    ]
+    return max(peaks, default=_FILL_TONE if has_fill else 300)
+
+
+def _odd(cells: float) -> int:
+    return max(3, round(cells) // 2 * 2 + 1)

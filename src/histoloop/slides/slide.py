@@ -1,0 +1,94 @@
+"""A slide: where it is, how large, and its pixels at any scale."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from histoloop.errors import HistoloopError, SlideError
+from histoloop.files import PathLike
+from histoloop.geometry import Box, Bytes, Flags, Grid
+from histoloop.slides.isolation import decode
+
+# Every read converts a slide's ICC profile, where it has one, to sRGB. Models record this.
+COLOR_POLICY = "srgb"
+
+_PATIENCE_SECONDS = 180
+_SLOWEST_PIXELS_PER_SECOND = 2e6
+
+
+class Pixels(NamedTuple):
+    rgb: Bytes  # (rows, columns, 3)
+    unread: Flags  # (rows, columns): true where the file is damaged. Those pixels are white.
+
+
+@dataclass(frozen=True)
+class Scan:
+    """What a slide's file says about itself."""
+
+    fingerprint: str
+    width: int
+    height: int
+    scanned: Box  # MRXS and SCN files are mostly empty; QuPath crops them to this.
+    um_per_px: float | None  # None where missing or implausible.
+
+    @classmethod
+    def of(cls, path: Path) -> "Scan":
+        scan: Scan = decode("describe", path, seconds=_PATIENCE_SECONDS)
+        return scan
+
+
+@dataclass(frozen=True)
+class Slide:
+    """One scanned section. Sizes are in level-0 pixels."""
+
+    name: str
+    path: Path
+    scan: Scan
+    um_per_px: float
+
+    @classmethod
+    def open(cls, path: PathLike, um_per_px: float | None = None) -> "Slide":
+        """`um_per_px` is used only where the file's own is missing or implausible."""
+        path = Path(path).absolute()
+        scan = Scan.of(path)
+        return cls(slide_name(path), path, scan, pixel_size(path, scan.um_per_px, um_per_px))
+
+    @property
+    def box(self) -> Box:
+        return Box(0, 0, self.scan.width, self.scan.height)
+
+    def grid(self, um_per_px: float) -> Grid:
+        """The whole slide's pixels at about this scale, or at its own if that is coarser."""
+        return Grid.about(self.box, max(1.0, um_per_px / self.um_per_px))
+
+    def mm2(self, square_pixels: float) -> float:
+        return square_pixels * (self.um_per_px / 1000) ** 2
+
+    def read(self, grid: Grid) -> Pixels:
+        """One sRGB pixel for each cell of the grid. Past its edges the slide is mirrored."""
+        # A slide with no pyramid is decoded at full size, however coarse the grid.
+        source_pixels = grid.rows * grid.step_y * grid.columns * grid.step_x
+        seconds = _PATIENCE_SECONDS + source_pixels / _SLOWEST_PIXELS_PER_SECOND
+        pixels: Pixels = decode("read", self.path, self.scan.fingerprint, grid, seconds=seconds)
+        return pixels
+
+
+def slide_name(path: Path) -> str:
+    """The file's stem, less `.ome`."""
+    return path.stem[:-4] if path.stem.lower().endswith(".ome") else path.stem
+
+
+def pixel_size(path: Path, *candidates: float | None) -> float:
+    """The first of the candidates that is known. A pixel size is never assumed."""
+    size = next((size for size in candidates if size is not None), None)
+    if size is None:
+        raise SlideError(
+            f"{path.name} does not record a plausible pixel size.\n"
+            "Add a um_per_px column to the slide list, or pass --slide-um-per-px."
+        )
+    if not (size > 0 and math.isfinite(size)):
+        raise HistoloopError(
+            f"{path.name} was given a pixel size of {size}.\nGive µm per pixel, such as 0.5."
+        )
+    return size
