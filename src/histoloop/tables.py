@@ -89,7 +89,7 @@ def _rows(path: Path, text: str, separator: str, required: str) -> list[Row] | N
         row = Row(path, reader.line_num, dict(zip(header, cells, strict=False)))
         if any(cells[len(header) :]):
             raise row.error(
-                f"there are more cells than in the header.\nQuote any cell that holds {separator!r}."
+                f"it has more cells than the header.\nQuote any cell that holds {separator!r}."
             )
         if any(cells) and [_column_name(cell) for cell in cells] != header:
             rows.append(row)

@@ -58,7 +58,7 @@ class EmbeddedSlide:
             return
         from histoloop.encoders.embedding import embed
 
-        runner = runner_for(self.space.weights, self.space.tiling.tile_cells, device)
+        runner = runner_for(self.space.weights, self.space.tiling, device)
         self.store = FeatureStore(self.cache, self.slide, self.space, runner.precision)
         each = 1 / max(1, self.tiles_left(retry_unread))
         embed(self.store, self.tiles, runner, retry_unread, lambda: advance(each))

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from histoloop.encoders.embedded import bare_cells
 from histoloop.encoders.embedding import encode_tiles
-from histoloop.encoders.runners import runner_for
+from histoloop.encoders.runners import network_runner, runner_for
 from histoloop.encoders.space import FeatureSpace, Projection
 from histoloop.encoders.tiling import TILE_CELLS, Tiling
 from histoloop.encoders.weights import Weights
@@ -17,8 +17,8 @@ from histoloop.geometry import Flags, Floats
 from histoloop.progress import progress
 from histoloop.slides.slide import Slide
 
-_SAMPLE_TILES = 96
-_MOST_TILES_A_SLIDE = 48
+_SAMPLE_TILES = 64
+_MOST_TILES_A_SLIDE, _MOST_CELLS_A_TILE = 40, 512
 _USUAL_SLIDES = 32
 
 
@@ -26,26 +26,29 @@ def fit_space(
     slides: Sequence[Slide],
     encoder: str,
     um_per_px: float,
+    scales: int,
     cache: Path,
     skip_glass: bool,
     device: str,
 ) -> tuple[FeatureSpace, list[Slide]]:
     """Sample the slides in the order given until there are tiles enough. Returns those used."""
     weights = Weights.latest(encoder)
-    runner = runner_for(weights, TILE_CELLS, device)
-    tiling = Tiling(um_per_px, runner.side // TILE_CELLS)
+    cell_pixels = network_runner(weights, TILE_CELLS, device).side // TILE_CELLS
+    tiling = Tiling.of(um_per_px, cell_pixels, scales)
+    runner, rng = runner_for(weights, tiling, device), np.random.default_rng(0)
     each = min(_MOST_TILES_A_SLIDE, -(-_SAMPLE_TILES // min(len(slides), _USUAL_SLIDES)))
 
     def sample(slide: Slide) -> Iterator[tuple[Floats, Flags]]:
         tissue = ~bare_cells(slide, tiling.cells(slide), cache, skip_glass)
         tiles = tiling.tiles_with(tissue)
-        tiles.flat[np.random.default_rng(0).permutation(np.flatnonzero(tiles))[each:]] = False
+        tiles.flat[rng.permutation(np.flatnonzero(tiles))[each:]] = False
         core = tiling.core
         tissue = np.pad(tissue, (0, core))
         for row, column, features, unread in encode_tiles(slide, tiling, tiles, runner):
             cells = tissue[row * core :, column * core :][:core, :core] & ~unread
+            cells.flat[rng.permutation(np.flatnonzero(cells))[_MOST_CELLS_A_TILE:]] = False
             if cells.any():
-                yield features, cells
+                yield features[cells], cells
 
     samples: list[tuple[Floats, Flags]] = []
     used, failures = [], []

@@ -17,8 +17,8 @@ from histoloop.slides.slide import COLOR_POLICY
 COMPONENTS = 128
 # A byte spans this many standard deviations each way: rare tissue lies far out.
 _RANGE = 6.0
-# The pattern across a tile is fitted with this many cosines each way.
-_PATTERN_TERMS = 6
+# The pattern across a tile is fitted with one cosine for this many cells, each way.
+_CELLS_A_TERM = 3.5
 _LEAST_TILES_FOR_PATTERN = 24
 
 
@@ -37,11 +37,9 @@ class Projection:
 
     @classmethod
     def fit(cls, samples: Iterable[tuple[Floats, Flags]]) -> "Projection":
-        """From tiles' raw features (core, core, n), each with the cells that are on tissue."""
-        tiles, masks = zip(
-            *((tile.astype(np.float16), mask) for tile, mask in samples), strict=True
-        )
-        cells = np.concatenate([t[m] for t, m in zip(tiles, masks, strict=True)], dtype=np.float32)
+        """From raw features (cells, n) of tiles, each with flags (core, core) for those cells."""
+        tiles, masks = zip(*samples, strict=True)
+        cells = np.concatenate(tiles, dtype=np.float32)
         mean, spread = cells.mean(axis=0), cells.std(axis=0)
         spread = np.maximum(spread, 1e-2 * spread.mean() + 1e-6)
         cells -= mean
@@ -107,9 +105,11 @@ def _tile_pattern(features: Floats, masks: Flags) -> Floats:
     tiles, core, _ = masks.shape
     if tiles < _LEAST_TILES_FOR_PATTERN:  # It would be the tissue's pattern, not the encoder's.
         return np.zeros((core, core, features.shape[1]), np.float32)
-    waves = np.cos(np.pi * np.outer((np.arange(core) + 0.5) / core, np.arange(_PATTERN_TERMS)))
+    waves = np.cos(
+        np.pi * np.outer((np.arange(core) + 0.5) / core, np.arange(core // _CELLS_A_TERM))
+    )
     basis = np.einsum("ia,jb->ijab", waves, waves).reshape(core, core, -1).astype(np.float32)
-    terms = np.broadcast_to(basis, (tiles, *basis.shape))[masks]
+    terms = basis[np.nonzero(masks)[1:]]
     # The ridge keeps places that no tissue reached, as in images smaller than a tile, near zero.
     ridge = 0.002 * len(terms) * np.eye(terms.shape[1], dtype=np.float32)
     pattern: Floats = basis @ np.linalg.solve(terms.T @ terms + ridge, terms.T @ features)

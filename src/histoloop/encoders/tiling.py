@@ -19,8 +19,13 @@ class Tiling:
 
     um_per_px: float
     cell_pixels: int
-    tile_cells: int = TILE_CELLS
-    margin: int = MARGIN_CELLS
+    tile_cells: int
+    margin: int
+    scales: int  # With 2, a tile is also seen at half the resolution, for context.
+
+    @classmethod
+    def of(cls, um_per_px: float, cell_pixels: int, scales: int) -> "Tiling":
+        return cls(um_per_px, cell_pixels, TILE_CELLS * scales, MARGIN_CELLS * scales, scales)
 
     @property
     def core(self) -> int:

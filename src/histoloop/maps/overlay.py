@@ -15,7 +15,7 @@ OVERLAY_ENDING = ".overlay.png"
 GLASS_ENDING = ".glass.png"
 
 _LONGEST_SIDE = 1600
-_OPACITY = 0.3
+_OPACITY = 0.35
 _HATCH = (150, 170, 200)
 _NOT_MAPPED = (60, 60, 60)
 _LINE = 34
@@ -34,7 +34,10 @@ def write_overlay(path: Path, segmentation: Segmentation, cells: Grid, skipped: 
         edge[1:] |= step != 0
         edge[:-1] |= step != 0
     opacity = np.where(border, 0.9, _OPACITY * ~glass).astype(np.float32)[..., None]
-    rgb = slide.read(grid).rgb * (1 - opacity) + palette[values] * opacity
+    # Most of the stain's colour is taken out: green over eosin would look grey.
+    stained = slide.read(grid).rgb.astype(np.float32)
+    faded = 0.25 * stained + 0.75 * stained.mean(axis=2, keepdims=True)
+    rgb = faded * (1 - opacity) + palette[values] * opacity
     if ((values == UNKNOWN) & ~glass).any():
         legend.append(("not mapped", _NOT_MAPPED))
     _save(path, slide, rgb.astype(np.uint8), glass, legend, segmentation.provenance)

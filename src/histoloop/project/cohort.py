@@ -50,8 +50,8 @@ class Cohort:
     def fitted_space(self) -> tuple[FeatureSpace, list[int]] | None:
         """The space for today's settings and split, and the slides that it was fitted on."""
         rows = self._database.query(
-            "SELECT * FROM feature_spaces WHERE encoder = ? AND um_per_px = ? ORDER BY number",
-            *(self._settings.encoder, self._settings.um_per_px),
+            "SELECT * FROM feature_spaces WHERE (encoder, um_per_px, scales) = (?, ?, ?)",
+            *(self._settings.encoder, self._settings.um_per_px, self._settings.scales),
         )
         entries = self._catalog.all()
         for row in rows:
@@ -133,13 +133,20 @@ class Cohort:
             )
         slides = [entry.slide for entry in entries]
         space, used = fit_space(
-            slides, settings.encoder, settings.um_per_px, self.cache, settings.skip_glass, device
+            slides,
+            settings.encoder,
+            settings.um_per_px,
+            settings.scales,
+            self.cache,
+            settings.skip_glass,
+            device,
         )
         fitted_on = sorted(entry.id for entry in entries if entry.slide in used)
         details, arrays = space.to_saved()
         row = {
             "encoder": settings.encoder,
             "um_per_px": settings.um_per_px,
+            "scales": settings.scales,
             "fitted_on": json.dumps(fitted_on),
             "details": json.dumps(details),
             "arrays": safetensors.numpy.save(arrays),

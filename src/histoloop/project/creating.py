@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from histoloop.encoders.scale import scale_count
 from histoloop.encoders.weights import encoder_name
 from histoloop.errors import BatchError, HistoloopError
 from histoloop.files import PathLike, locked, replacing
@@ -60,11 +61,11 @@ def create(
                     insert(connection, "classes", asdict(tissue_class))
             catalog = Catalog(database)
             catalog.add(opened, test_share, seed)
-            if options["um_per_px"] is None:
-                entries = [e for e in catalog.all() if e.split == "train"] or catalog.all()
-                scale = method.working_scale([e.slide for e in entries], settings.region_um)
-                settings = settings.model_copy(update={"um_per_px": scale})
-            settings.save(folder)
+            entries = [e for e in catalog.all() if e.split == "train"] or catalog.all()
+            training = [entry.slide for entry in entries]
+            scale = options["um_per_px"] or method.working_scale(training, settings.region_um)
+            scales = {"um_per_px": float(scale), "scales": scale_count(training)}
+            settings.model_copy(update=scales).save(folder)
     return failures
 
 

@@ -61,6 +61,7 @@ CREATE TABLE feature_spaces (
     number INTEGER PRIMARY KEY,
     encoder TEXT NOT NULL,
     um_per_px REAL NOT NULL,
+    scales INTEGER NOT NULL,
     fitted_on TEXT NOT NULL,           -- JSON: slide ids.
     details TEXT NOT NULL,             -- JSON.
     arrays BLOB NOT NULL               -- safetensors.

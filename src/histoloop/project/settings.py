@@ -3,7 +3,7 @@
 import json
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -24,6 +24,9 @@ class Settings(BaseModel):
 
     um_per_px: _Length = Field(
         description="The working scale, at which the model looks. A change embeds the slides anew."
+    )
+    scales: Literal[1, 2] = Field(
+        1, description="2 adds a look at half that resolution. A change embeds the slides anew."
     )
     region_um: _Length = Field(DEFAULT_REGION_UM, description="The side of a suggested region.")
     encoder: str = Field(

@@ -11,6 +11,7 @@ from histoloop.strategies.view import CohortView, ModelView, Pick, Pool
 
 _UNSURE_SHARE = 0.2
 _BANDWIDTH = 0.5  # Of the median squared distance between regions.
+_REVISIT, _MOST_REVISITS = 0.5, 3
 
 
 def coverage(cohort: CohortView, n: int, rng: np.random.Generator) -> list[Pick]:
@@ -48,6 +49,7 @@ class _Cover:
         turned_down = likeness_to(cohort.skipped)
         self._covered = np.maximum(likeness_to(cohort.covered), turned_down)
         self._appeal = 1 - turned_down
+        self._visits = np.array([len(slide.taken) for slide in cohort.slides])
         self._free = np.ones(len(self._pool), bool)
 
     def choose(self, among: Flags, n: int) -> list[int]:
@@ -57,9 +59,13 @@ class _Cover:
         chosen: list[int] = []
         while len(chosen) < n and self._free[members].any():
             gains = np.maximum(likeness - self._covered[members], 0).sum(axis=1)
+            # Slides differ in stain and patient, so one that has had regions must offer more.
+            visits = self._visits[self._pool.slides[members]]
+            gains *= _REVISIT ** np.minimum(visits - visits.min(), _MOST_REVISITS)
             gains = np.where(self._free[members], gains * self._appeal[members], -1)
             chosen.append(int(members[gains.argmax()]))
             self._covered = np.maximum(self._covered, self._likeness[chosen[-1]])
+            self._visits[self._pool.slides[chosen[-1]]] += 1
             self._free &= ~self._pool.clashing(chosen[-1])
         return chosen
 

@@ -1,0 +1,159 @@
+"""Speed and memory on generated 60,000 × 50,000 px slides at 0.5 µm/px, 55% tissue.
+
+    python benchmarks/gigapixel.py embed    one slide, against the bare encoder
+    python benchmarks/gigapixel.py round    train then suggest, and status, on 20 slides
+    python benchmarks/gigapixel.py segment  the outputs of one embedded slide
+
+Slides and features stay in --work (about 20 GB for `round`). Run nothing else meanwhile.
+"""
+
+import argparse
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import psutil
+
+from histoloop import Project
+from histoloop.demo.slides import GeneratedSlide
+from histoloop.demo.textures import CLASSES
+from histoloop.encoders.onnx_runner import OnnxRunner
+from histoloop.encoders.tiling import TILE_CELLS
+from histoloop.encoders.weights import DEFAULT_ENCODER, Weights
+from histoloop.project.workspace import Workspace
+
+WIDTH, HEIGHT, UM_PER_PX = 60_000, 50_000, 0.5
+
+
+def generated(work: Path, number: int) -> Path:
+    path = work / "slides" / f"generated-{number:02}.tiff"
+    if not path.exists():
+        slide = GeneratedSlide(WIDTH, HEIGHT, UM_PER_PX, seed=100 + number)
+        slide.write_truth(work / "truth" / f"{path.stem}.png", um_per_px=8)
+        slide.write(path)
+    return path
+
+
+def command(*arguments: object) -> tuple[float, float]:
+    """Seconds, and the peak MB of the command together with its child processes."""
+    started, peak = time.perf_counter(), 0
+    process = psutil.Popen(
+        [sys.executable, "-m", "histoloop", *map(str, arguments)], stdout=subprocess.DEVNULL
+    )
+    while True:
+        try:
+            if process.wait(0.05):
+                raise SystemExit(f"histoloop {arguments[0]} failed")
+            return time.perf_counter() - started, peak / 1e6
+        except psutil.TimeoutExpired:
+            try:
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+            except psutil.NoSuchProcess:
+                continue
+
+
+def bare_speed(runner: OnnxRunner, tiles: int = 300) -> float:
+    """Mpx/s of the int8 encoder on every core, given tiles that are already in memory."""
+    tile = np.random.default_rng(0).integers(0, 256, (runner.side, runner.side, 3), np.uint8)
+    list(runner.encode([tile] * 4))
+    started = time.perf_counter()
+    for _ in runner.encode([tile] * tiles):
+        pass
+    return tiles * runner.side**2 / 1e6 / (time.perf_counter() - started)
+
+
+def embed(work: Path, repeats: int) -> None:
+    slide, folder = generated(work, 1), work / "one"
+    runner = OnnxRunner(Weights.latest(DEFAULT_ENCODER), TILE_CELLS)
+    for _ in range(repeats):
+        shutil.rmtree(folder, ignore_errors=True)
+        Project.create(folder, slide, CLASSES)
+        before = bare_speed(runner)
+        seconds, peak = command("embed", folder)
+        bare = (before + bare_speed(runner)) / 2
+
+        workspace = Workspace(folder)
+        space, _ = workspace.cohort.space()
+        (entry,) = workspace.catalog.current()
+        tiles = int(workspace.cohort.open(entry, space, workspace.log.snapshot()).tiles.sum())
+        mpx = tiles * runner.side**2 / 1e6
+        overlap = (TILE_CELLS / space.tiling.core) ** 2
+        tissue = 0.55 * WIDTH * HEIGHT * (UM_PER_PX / space.tiling.um_per_px) ** 2 / 1e6
+        store = sum(f.stat().st_size for f in (folder / "cache").rglob("*") if f.is_file()) / 1e6
+        # The whole command is timed: start-up, finding glass and fitting the projection count too.
+        print(
+            f"{seconds:.1f} s for {mpx:.1f} Mpx encoded: {mpx / seconds:.2f} Mpx/s, "
+            f"{mpx / seconds / bare:.1%} of the bare encoder's {bare:.2f}. Peak {peak:.0f} MB, "
+            f"store {store:.0f} MB. Overlap {overlap:.2f}×, and {mpx / overlap / tissue:.2f}× "
+            "for glass in tiles at the tissue's edge.",
+            flush=True,
+        )
+
+
+def embedded_study(work: Path, count: int) -> Project:
+    """A project with no labels or rounds, whose features are kept from run to run."""
+    kept, folder = work / f"embedded-{count}", work / "study"
+    if not kept.exists():
+        Project.create(kept, [generated(work, n + 1) for n in range(count)], CLASSES)
+    Project(kept).embed()
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(kept, folder, ignore=shutil.ignore_patterns("cache"))
+    Project(kept).settings.model_copy(update={"cache": str(kept / "cache")}).save(folder)
+    return Project(folder)
+
+
+def rounds(work: Path, count: int) -> None:
+    project = embedded_study(work, count)
+    started = time.perf_counter()
+    regions = project.suggest()
+    print(f"Cold start on {count} slides: {time.perf_counter() - started:.2f} s")
+    for number in range(1, 7):
+        project.reveal(regions, work / "truth")
+        started = time.perf_counter()
+        project.train()
+        trained = time.perf_counter()
+        regions = project.suggest()
+        done = time.perf_counter()
+        print(
+            f"Round {number}, Python: {done - started:.2f} s "
+            f"(train {trained - started:.2f}, suggest {done - trained:.2f})"
+        )
+    project.reveal(regions, work / "truth")
+    for arguments in (
+        ["train"],
+        ["suggest"],
+        ["train"],
+        ["suggest", "--strategy", "least-confidence"],
+    ):
+        seconds, peak = command(arguments[0], project.folder, *arguments[1:])
+        print(f"histoloop {' '.join(arguments)}: {seconds:.2f} s, peak {peak:.0f} MB")
+    times = [command("status", project.folder)[0] for _ in range(7)]
+    print(f"histoloop status: median {median(times):.2f} s ({min(times):.2f} to {max(times):.2f})")
+
+
+def segment(work: Path, count: int) -> None:
+    project = embedded_study(work, count)
+    project.reveal(project.suggest(16), work / "truth")
+    project.train()
+    for name in ("ome-tiff", "png", "geojson"):
+        arguments = ("generated-01", "--out", project.folder / "maps", "--format", name)
+        seconds, peak = command("segment", project.folder, *arguments)
+        print(f"histoloop segment, {name} with overlay and areas: {seconds:.1f} s, {peak:.0f} MB")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=("embed", "round", "segment"))
+    parser.add_argument("--work", type=Path, default=Path(__file__).parent / "work")
+    parser.add_argument("--slides", type=int, default=20)
+    parser.add_argument("--repeats", type=int, default=3)
+    given = parser.parse_args()
+    if given.what == "embed":
+        embed(given.work.resolve(), given.repeats)
+    else:
+        {"round": rounds, "segment": segment}[given.what](given.work.resolve(), given.slides)
