@@ -4,7 +4,7 @@
     python benchmarks/gigapixel.py round    train then suggest, and status, on 20 slides
     python benchmarks/gigapixel.py segment  the outputs of one embedded slide
 
-Slides and features stay in --work (about 20 GB for `round`). Run nothing else meanwhile.
+Slides and features stay in --work (about 9 GB for `round`). Run nothing else meanwhile.
 """
 
 import argparse

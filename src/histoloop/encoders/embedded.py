@@ -34,6 +34,7 @@ class EmbeddedSlide:
         self.slide, self.space, self.cache = slide, space, cache
         self.grid = space.tiling.cells(slide)
         self.glass = bare_cells(slide, self.grid, cache, skip_glass)
+        self._labelled = labelled
         self.skipped = self.glass if labelled is None else self.glass & ~labelled
         self.tiles = space.tiling.tiles_with(~self.skipped)
         # Features made on a GPU serve on a laptop, but two precisions never mix in one slide.
@@ -46,6 +47,13 @@ class EmbeddedSlide:
     @property
     def unread_mm2(self) -> float:
         return self.slide.mm2(np.count_nonzero(self.store.unread) * self.grid.step_x**2)
+
+    def known_glass(self) -> Flags:
+        """The skipped cells, and the blank ones between them and the tissue."""
+        if not self.glass.any():
+            return self.glass
+        blank = self.glass | cached_glass(self.slide, self.cache).rim_on(self.grid)
+        return blank if self._labelled is None else blank & ~self._labelled
 
     def usable(self, window: Window) -> Flags:
         """Which of these cells are neither skipped nor unread."""

@@ -11,7 +11,8 @@ from histoloop.labels.coverage import Outline
 from histoloop.methods import Example, Training
 
 _MOST_CELLS = 30_000
-# Bare glass teaches the glass class for free, at this share of the labels' weight.
+# Bare glass teaches the glass class for free, at this share of the labels' weight. Without the
+# glass right beside it, tissue gets a halo: the encoder sees the tissue from there.
 _GLASS_CELLS, _GLASS_WEIGHT = 256, 0.05
 
 
@@ -44,7 +45,7 @@ def labelled_cells(training: Training) -> Cells:
     if training.glass_class is not None:
         each = -(-_GLASS_CELLS // len(examples))
         for index, (slide, _) in enumerate(examples):
-            cells = _at_most(np.flatnonzero(_encoded(slide) & slide.skipped), each, rng)
+            cells = _at_most(np.flatnonzero(_encoded(slide) & slide.known_glass()), each, rng)
             targets = np.zeros((len(cells), len(classes)), np.float32)
             targets[:, classes.index(training.glass_class)] = _GLASS_WEIGHT * weight / _GLASS_CELLS
             parts.append(_cells(slide, index, cells, targets, by_reader=False))

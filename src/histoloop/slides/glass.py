@@ -9,7 +9,7 @@ from histoloop.files import key_of, replacing
 from histoloop.geometry import Flags, Grid
 from histoloop.slides.slide import Slide
 
-_RULE_VERSION = 1
+_RULE_VERSION = 2
 
 # Nuclei still show at this scale, so even pale tissue is not flat.
 _LOOK_UM_PER_PX = 8.0
@@ -20,11 +20,18 @@ _CELL_PIXELS = 4
 class Glass:
     grid: Grid
     bare: Flags
+    rim: Flags  # Blank cells between bare glass and tissue. They are not skipped, to be safe.
 
     def on(self, grid: Grid) -> Flags:
         """Which cells of another grid have their centre on bare glass."""
+        return self._resampled(self.bare, grid)
+
+    def rim_on(self, grid: Grid) -> Flags:
+        return self._resampled(self.rim, grid)
+
+    def _resampled(self, flags: Flags, grid: Grid) -> Flags:
         rows, columns = self.grid.nearest(grid)
-        return self.bare[rows[:, 0]].take(columns, axis=1)
+        return flags[rows[:, 0]].take(columns, axis=1)
 
 
 def glass_file(slide: Slide, cache: Path) -> Path:
@@ -35,12 +42,12 @@ def cached_glass(slide: Slide, cache: Path) -> Glass:
     path = glass_file(slide, cache)
     if path.exists():
         with np.load(path) as saved:
-            return Glass(glass_grids(slide)[1], saved["bare"])
+            return Glass(glass_grids(slide)[1], saved["bare"], saved["rim"])
     from histoloop.slides.glass_finder import find_glass
 
     glass = find_glass(slide)
     with replacing(path) as partial, partial.open("wb") as file:
-        np.savez_compressed(file, bare=glass.bare)
+        np.savez_compressed(file, bare=glass.bare, rim=glass.rim)
     return glass
 
 

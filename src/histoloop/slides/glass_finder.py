@@ -39,7 +39,9 @@ def find_glass(slide: Slide) -> Glass:
     least_mm2 = np.full(len(statistics), _LEAST_MM2_ENCLOSED)
     least_mm2[np.r_[patches[0], patches[-1], patches[:, 0], patches[:, -1]]] = _LEAST_MM2_AT_EDGE
     large = statistics[:, cv2.CC_STAT_AREA] * (cell_um / 1000) ** 2 >= least_mm2
-    return Glass(cells, large[np.asarray(patches, np.int32)] & (blank > 0))
+    bare = large[np.asarray(patches, np.int32)] & (blank > 0)
+    beside = cv2.dilate(bare.astype(np.uint8), np.ones((near + reach + 1,) * 2, np.uint8))
+    return Glass(cells, bare, (beside > 0) & (shares == 0) & ~bare)
 
 
 def _flat_tones(slide: Slide, grid: Grid) -> Bytes:

@@ -38,7 +38,14 @@ def read(path: Path, slide: Slide) -> Drawing:
         features = content.get("features", [content]) if isinstance(content, dict) else content
         for feature in features:
             _add(drawing, feature, slide.scan.scanned)
-    except (ValueError, TypeError, KeyError, AttributeError, IndexError, RecursionError) as error:
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise LabelFileError(
             f"{path.name} is not GeoJSON that can be read: {cause}.\n"

@@ -1,0 +1,94 @@
+from collections import Counter
+from dataclasses import replace
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+import shapely
+
+from histoloop import Box, Grid
+from histoloop.geometry import Probabilities
+from histoloop.strategies import STRATEGIES
+from histoloop.strategies.view import CohortView, ModelView, Pool, SlideView
+
+GRID, WHOLE = Grid(20, 20, 10, 10), Box(0, 0, 200, 200)
+NONE = np.zeros((0, 4), np.float32)
+
+
+def overlap(one, other):
+    return shapely.box(*one.corners).intersection(shapely.box(*other.corners)).area > 0
+
+
+def cohort(rng, fields=None, slides=3):
+    """Candidates are of four kinds, by their x. The last kind is a seventh of them."""
+    places = np.array(list(product(range(slides), range(0, 151, 25), range(0, 151, 25))))
+    summaries = np.eye(4)[places[:, 1] // 50] + rng.normal(0, 0.02, (len(places), 4))
+    pool = Pool(
+        places[:, 0], np.c_[places[:, 1:], places[:, 1:] + 50], summaries.astype(np.float32)
+    )
+
+    def probabilities(slide, box):
+        return Probabilities(GRID[GRID.window(box)], fields[slide][GRID.window(box)])
+
+    model = None if fields is None else ModelView(["a", "b", "c"], True, probabilities)
+    return CohortView([SlideView(WHOLE, (50, 50), [])] * slides, pool, NONE, NONE, model)
+
+
+@pytest.mark.parametrize("name", STRATEGIES)
+@pytest.mark.parametrize("has_model", [False, True])
+def test_picks_never_overlap_even_when_the_tissue_runs_out(name, has_model):
+    rng = np.random.default_rng(0)
+    view = cohort(rng, rng.dirichlet([1] * 3, (3, 20, 20)) if has_model else None)
+    picks = STRATEGIES[name](view, 500, rng)
+    assert 12 <= len(picks) <= 48
+    assert not any(a.slide == b.slide and overlap(a.box, b.box) for a, b in combinations(picks, 2))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_least_confidence_matches_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    fields, earlier = rng.dirichlet([1] * 3, (3, 20, 20)), Box(33, 47, 50, 50)
+    view = cohort(rng, fields)
+    view = replace(view, slides=[SlideView(WHOLE, (50, 50), [earlier]), *view.slides[1:]])
+    places = sorted(
+        (fields[s, r : r + 5, c : c + 5].max(axis=2).mean(), s, Box(c * 10, r * 10, 50, 50))
+        for s, r, c in product(range(3), range(16), range(16))
+    )
+    expected = [(0, earlier)]
+    for _, slide, box in places:
+        if not any(slide == s and overlap(box, other) for s, other in expected):
+            expected.append((slide, box))
+    picks = STRATEGIES["least-confidence"](view, 10, rng)
+    assert [(pick.slide, pick.box) for pick in picks] == expected[1:11]
+
+
+def test_random_spreads_over_slides():
+    rng = np.random.default_rng(0)
+    picks = STRATEGIES["random"](cohort(rng, slides=5), 10, rng)
+    assert Counter(pick.slide for pick in picks) == dict.fromkeys(range(5), 2)
+
+
+def test_coverage_starts_with_one_region_of_each_kind():
+    rng = np.random.default_rng(0)
+    assert {pick.box.x // 50 for pick in STRATEGIES["coverage"](cohort(rng), 4, rng)} == {
+        0,
+        1,
+        2,
+        3,
+    }
+
+
+@pytest.mark.parametrize("field", ["covered", "skipped"])
+def test_coverage_avoids_what_was_labelled_or_turned_down(field):
+    rng = np.random.default_rng(0)
+    view = replace(cohort(rng), **{field: np.eye(4, dtype=np.float32)[:2]})
+    assert {pick.box.x // 50 for pick in STRATEGIES["coverage"](view, 2, rng)} == {2, 3}
+
+
+def test_coverage_goes_where_the_model_is_unsure_and_says_why():
+    rng = np.random.default_rng(0)
+    fields = np.tile([0.98, 0.01, 0.01], (3, 20, 20, 1))
+    fields[:, 12:] = [0.02, 0.48, 0.5]
+    picks = STRATEGIES["coverage"](cohort(rng, fields), 4, rng)
+    assert all(pick.box.y >= 125 for pick in picks)
+    assert {pick.reason for pick in picks} == {"unsure between b and c"}
