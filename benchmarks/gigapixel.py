@@ -5,6 +5,7 @@
     python benchmarks/gigapixel.py segment  the outputs of one embedded slide
 
 Slides and features stay in --work (about 9 GB for `round`). Run nothing else meanwhile.
+The 20 slides are copies of one, each with a file and a feature store of its own.
 """
 
 import argparse
@@ -22,6 +23,7 @@ from histoloop import Project
 from histoloop.demo.slides import GeneratedSlide
 from histoloop.demo.textures import CLASSES
 from histoloop.encoders.onnx_runner import OnnxRunner
+from histoloop.encoders.store import FeatureStore
 from histoloop.encoders.tiling import TILE_CELLS
 from histoloop.encoders.weights import DEFAULT_ENCODER, Weights
 from histoloop.project.workspace import Workspace
@@ -31,10 +33,17 @@ WIDTH, HEIGHT, UM_PER_PX = 60_000, 50_000, 0.5
 
 def generated(work: Path, number: int) -> Path:
     path = work / "slides" / f"generated-{number:02}.tiff"
-    if not path.exists():
-        slide = GeneratedSlide(WIDTH, HEIGHT, UM_PER_PX, seed=100 + number)
-        slide.write_truth(work / "truth" / f"{path.stem}.png", um_per_px=8)
+    truth = work / "truth" / f"{path.stem}.png"
+    if path.exists():
+        return path
+    if number == 1:
+        slide = GeneratedSlide(WIDTH, HEIGHT, UM_PER_PX, seed=101)
+        slide.write_truth(truth, um_per_px=8)
         slide.write(path)
+    else:
+        # Bytes past a TIFF's end change its fingerprint, and no pixel.
+        path.write_bytes(generated(work, 1).read_bytes() + bytes(number))
+        shutil.copy(truth.with_stem("generated-01"), truth)
     return path
 
 
@@ -97,9 +106,17 @@ def embed(work: Path, repeats: int) -> None:
 
 def embedded_study(work: Path, count: int) -> Project:
     """A project with no labels or rounds, whose features are kept from run to run."""
-    kept, folder = work / f"embedded-{count}", work / "study"
+    kept, folder = work / "one", work / "study"
     if not kept.exists():
-        Project.create(kept, [generated(work, n + 1) for n in range(count)], CLASSES)
+        Project.create(kept, generated(work, 1), CLASSES)
+    Project(kept).embed()
+    Project(kept).add([generated(work, n + 1) for n in range(count)])
+    workspace = Workspace(kept)
+    space, labels = workspace.cohort.space()[0], workspace.log.snapshot()
+    first, *copies = (workspace.cohort.open(e, space, labels) for e in workspace.catalog.current())
+    for copy in copies:  # Embedding the same pixels again would write the same bytes.
+        store = FeatureStore(copy.cache, copy.slide, space, OnnxRunner.precision)
+        shutil.copytree(first.store.folder, store.folder, dirs_exist_ok=True)
     Project(kept).embed()
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(kept, folder, ignore=shutil.ignore_patterns("cache"))

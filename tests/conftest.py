@@ -64,12 +64,21 @@ def _embedded_study(tmp_path_factory, encoder):
 
 
 @pytest.fixture(scope="session")
-def really_trained(tmp_path_factory, real_weights):
-    """With the default encoder, for tests of a map's quality. It is shared: do not change it."""
-    folder = make_study(tmp_path_factory.mktemp("real").resolve(), DEFAULT_ENCODER)
-    project = Project(folder / "project")
+def _really_embedded_study(tmp_path_factory, real_weights):
+    return make_study(tmp_path_factory.mktemp("real"), DEFAULT_ENCODER)
+
+
+@pytest.fixture
+def real_study(_really_embedded_study, tmp_path):
+    """Like `study`, with the default encoder: for tests of how good a map is."""
+    return shutil.copytree(_really_embedded_study, tmp_path.resolve() / "real")
+
+
+@pytest.fixture
+def really_trained(real_study):
+    project = Project(real_study / "project")
     for _ in range(3):
-        project.reveal(project.suggest(), folder / "truth")
+        project.reveal(project.suggest(), real_study / "truth")
         project.train()
     return project
 

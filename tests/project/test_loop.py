@@ -12,11 +12,11 @@ from histoloop.strategies import STRATEGIES
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-def test_three_rounds_learn_the_tissue_from_regions_that_never_overlap(project, study, strategy):
-    regions = []
+def test_three_rounds_learn_the_tissue_from_regions_that_never_overlap(real_study, strategy):
+    project, regions = Project(real_study / "project"), []
     for _ in range(3):
         regions += (batch := project.suggest(8, strategy=strategy))
-        project.reveal(batch, study / "truth")
+        project.reveal(batch, real_study / "truth")
         project.train()
     assert len(regions) == 24
     for region in regions:
@@ -26,7 +26,7 @@ def test_three_rounds_learn_the_tissue_from_regions_that_never_overlap(project, 
     for one, other in combinations(regions, 2):
         shared = shapely.box(*one.box.corners).intersection(shapely.box(*other.box.corners))
         assert one.slide != other.slide or shared.area == 0
-    assert project.evaluate(study / "truth").pooled.mean.iou > 0.6
+    assert project.evaluate(real_study / "truth").pooled.mean.iou > 0.6
 
 
 def test_random_regions_lie_on_tissue(project, study):
