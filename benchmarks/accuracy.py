@@ -15,11 +15,21 @@ from statistics import fmean, stdev
 from tempfile import TemporaryDirectory
 
 from histoloop import Project
+from histoloop.evaluation.study import CurvePoint
 from histoloop.tables import write_table
 
 # Region size in µm, rounds of 8, and whether the cohort's score is a mean over slides or pooled.
 COHORTS = {"brain": (640, 3, True), "lung": (64, 6, False), "colon": (80, 6, False)}
 STRATEGIES = ("coverage", "least-confidence", "random")
+
+
+def cohort_folder(name: str) -> Path:
+    return Path(os.environ["HISTOLOOP_TEST_DATA"]).resolve() / "cohorts" / name
+
+
+def score(name: str, point: CurvePoint) -> float:
+    scores = point.scores
+    return scores.over_slides.mean.iou.mean if COHORTS[name][2] else scores.pooled.mean.iou
 
 
 def fold_lists(cohort: Path, folds: int, work: Path) -> list[Path]:
@@ -42,8 +52,8 @@ def fold_lists(cohort: Path, folds: int, work: Path) -> list[Path]:
 
 
 def run(name: str, seeds: int, folds: int, strategies: list[str]) -> None:
-    cohort = Path(os.environ["HISTOLOOP_TEST_DATA"]).resolve() / "cohorts" / name
-    region_um, rounds, over_slides = COHORTS[name]
+    cohort = cohort_folder(name)
+    region_um, rounds, _ = COHORTS[name]
     scores = defaultdict(list)
     with TemporaryDirectory() as work:
         lists = fold_lists(cohort, folds, Path(work)) if folds else [cohort / "slides.csv"]
@@ -55,8 +65,7 @@ def run(name: str, seeds: int, folds: int, strategies: list[str]) -> None:
             )
             for point in result.points:
                 if point.round == rounds:
-                    each, pooled = point.scores.over_slides.mean.iou, point.scores.pooled.mean
-                    scores[point.strategy].append(each.mean if over_slides else pooled.iou)
+                    scores[point.arm.strategy].append(score(name, point))
     split = f"{folds} folds of the training split" if folds else "test split"
     print(f"{name}, {8 * rounds} regions, {project.settings.um_per_px} µm/px, {split}")
     for strategy, values in scores.items():

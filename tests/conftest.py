@@ -3,7 +3,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from making import save_encoder
+from filelock import FileLock
+from making import configured, save_encoder
 
 from histoloop import HistoloopError, Project
 from histoloop.demo.slides import GeneratedSlide
@@ -12,10 +13,21 @@ from histoloop.encoders.weights import DEFAULT_ENCODER, Weights
 from histoloop.slides.isolation import stop_decoders
 
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # Workers whose PyTorch threads share cores crawl.
+    os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """One folder for all the workers of a test run."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _own_home(tmp_path_factory):
+def _own_home(shared_folder):
     """Exported encoders go to a folder of the test run, not to the user's cache."""
-    os.environ["HISTOLOOP_HOME"] = str(tmp_path_factory.mktemp("home"))
+    os.environ["HISTOLOOP_HOME"] = str(shared_folder / "home")
     yield
     stop_decoders()
 
@@ -64,8 +76,10 @@ def _embedded_study(tmp_path_factory, encoder):
 
 
 @pytest.fixture(scope="session")
-def _really_embedded_study(tmp_path_factory, real_weights):
-    return make_study(tmp_path_factory.mktemp("real"), DEFAULT_ENCODER)
+def _really_embedded_study(shared_folder, real_weights):
+    folder = shared_folder / "real"
+    with FileLock(shared_folder / "real.lock"):
+        return folder if folder.exists() else make_study(folder, DEFAULT_ENCODER)
 
 
 @pytest.fixture
@@ -92,6 +106,15 @@ def study(_embedded_study, tmp_path):
 @pytest.fixture
 def project(study):
     return Project(study / "project")
+
+
+@pytest.fixture
+def quick(project):
+    """The project, with the papers' networks cut down to train in a moment."""
+    dense = {"um_per_px": 16, "epochs": 1, "batch": 4, "surroundings_px": 16}
+    patches = {"um_per_px": 16, "least_view_px": 32, "least_step_px": 128, "batch": 4}
+    patches |= {"simclr_steps": 2, "simclr_batch": 4, "fine_tune_steps": 2, "steps": 2}
+    return configured(project, unet=dense | {"width": 4}, fcn=dense, fixmatch=patches)
 
 
 @pytest.fixture

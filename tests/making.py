@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 import tifffile
 
-from histoloop import Box, Slide
+from histoloop import Box, Project, Slide
 from histoloop.slides.slide import Scan
 
 
@@ -92,6 +92,12 @@ def noise_image(height, width, seed=0):
 def labelled(project):
     """mm² by class name, for the classes that have labels."""
     return {c.name: round(c.labelled_mm2, 6) for c in project.status().classes if c.labelled_mm2}
+
+
+def configured(project, **changes):
+    """The project, opened again with these settings changed."""
+    project.settings.changed(**changes).save(project.folder)
+    return Project(project.folder)
 
 
 def command(*arguments):

@@ -39,7 +39,7 @@ def test_an_ambiguous_list_gets_a_message_with_the_cause(tmp_path, data, message
 
 def test_classes_from_a_file(tmp_path):
     (tmp_path / "c.csv").write_text("Value;Name;Colour\n3,0;tumor;FF0000\n1;fat;yellow\n")
-    found = [(c.value, c.name, c.color) for c in parse_classes(tmp_path / "c.csv")]
+    found = [(c.value, c.name, c.color) for c in parse_classes(tmp_path / "c.csv")[0]]
     assert found == [(3, "tumor", "#ff0000"), (1, "fat", "#ffff00")]
 
 

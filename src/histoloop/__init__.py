@@ -8,9 +8,11 @@ if TYPE_CHECKING:
     from histoloop.errors import HistoloopError as HistoloopError
     from histoloop.errors import SlideError as SlideError
     from histoloop.evaluation.metrics import Evaluation as Evaluation
+    from histoloop.evaluation.study import Study as Study
     from histoloop.geometry import Box as Box
     from histoloop.geometry import Grid as Grid
     from histoloop.maps.map import Map as Map
+    from histoloop.project.candidates import Candidate as Candidate
     from histoloop.project.model import Model as Model
     from histoloop.project.project import Project as Project
     from histoloop.project.regions import Region as Region
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "BatchError": "errors",
     "Box": "geometry",
+    "Candidate": "project.candidates",
     "Evaluation": "evaluation.metrics",
     "Grid": "geometry",
     "HistoloopError": "errors",
@@ -31,6 +34,7 @@ _HOMES = {
     "Slide": "slides.slide",
     "SlideError": "errors",
     "Status": "project.status",
+    "Study": "evaluation.study",
 }
 __all__ = list(_HOMES)
 

@@ -40,6 +40,9 @@ class Box:
     def corners(self) -> tuple[int, int, int, int]:
         return self.x, self.y, self.right, self.bottom
 
+    def overlaps(self, other: "Box") -> bool:
+        return bool(overlapping(np.array([self.corners]), other)[0])
+
     @classmethod
     def between(cls, left: int, top: int, right: int, bottom: int) -> "Box":
         return cls(int(left), int(top), int(right - left), int(bottom - top))
@@ -147,6 +150,12 @@ def within(inner: Window, outer: Window) -> Window:
     return slice(rows.start - top, rows.stop - top), slice(
         columns.start - left, columns.stop - left
     )
+
+
+def mirrored(start: int, stop: int, size: int) -> Integers:
+    """The indices from `start` to `stop`, folded back at the edges of an axis of this size."""
+    folded = np.arange(start, stop, dtype=np.int64) % (2 * size)
+    return np.minimum(folded, 2 * size - 1 - folded)
 
 
 def _span(start: float, stop: float, margin: int, size: int) -> slice:

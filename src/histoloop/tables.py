@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from histoloop.errors import HistoloopError
@@ -62,10 +63,13 @@ def read_table(path: Path, required: str) -> list[Row]:
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(header)
-        writer.writerows([as_cell(cell) for cell in row] for row in rows)
+    path.write_text(as_csv(header, rows), "utf-8", newline="")
+
+
+def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows([as_cell(cell) for cell in row] for row in chain([header], rows))
+    return text.getvalue()
 
 
 def as_cell(value: object) -> object:

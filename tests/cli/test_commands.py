@@ -18,7 +18,7 @@ def test_a_study_from_init_to_maps(study, encoder):
     made = histoloop(
         "init", "p", "--slides", "slides.csv", "--classes", classes, "--encoder", encoder
     )
-    assert "Working scale: 2 µm/px" in made
+    assert "frozen, at 2 µm/px" in made
     regions = json.loads(histoloop("suggest", "p", "-n", "3", "--json", "--out", "regions"))
     assert [list(r) for r in regions] == [["slide", "x", "y", "width", "height", "reason"]] * 3
     frames = {path.name for path in (study / "regions").glob("*.geojson")}
@@ -56,7 +56,7 @@ def test_a_study_from_init_to_maps(study, encoder):
         ("init new --slides slides --classes missing.csv", "missing.csv: No such file"),
         ("init new --slides slides --classes a,b --region-um 0", "region_um"),
         ("init new --slides truth --classes a,b", "--slide-um-per-px"),
-        ("suggest project --strategy best --json", "coverage, least-confidence, random"),
+        ("suggest project --strategy best --json", "coverage, graded, least-confidence, random"),
         ("suggest project --seed -1", "seed"),
         ("segment project --out maps", "histoloop train"),
         ("segment slides.csv slides --out maps", "not a histoloop model"),

@@ -14,7 +14,7 @@ from histoloop.labels.matching import Matcher
 from histoloop.labels.reading import read_shapes
 from histoloop.labels.shapes import area_of, flatten
 
-CLASSES = parse_classes("background,Tumor,grey matter")
+CLASSES = parse_classes("background,Tumor,grey matter")[0]
 
 
 def areas(path, slide=None, **mapping):
@@ -62,7 +62,7 @@ def test_what_is_not_an_area_is_left_out_and_counted(tmp_path, caplog):
         feature("Region*", shapely.box(0, 0, 90, 90)),
     )
     assert areas(path) == {"Tumor": 100}
-    assert "1 point, line or empty shape; 1 cell or core; 1 region frame" in caplog.text
+    assert "empty shapes (1); cells and cores (1); region frames (1)" in caplog.text
 
 
 def test_qupath_coordinates_start_at_the_scanned_area(tmp_path):
@@ -151,7 +151,7 @@ def test_masks_at_another_scale_in_any_container(tmp_path, mode):
     [
         (mask()[:, :60], "not the shape of"),
         (mask() // 2, "holds 127"),
-        (np.dstack([mask(), mask(), 255 - mask()]), "painted in colours"),
+        (np.dstack([mask(), mask(), 255 - mask()]), "holds '#0000ff'"),
         (mask().astype(np.uint16) * 2, "other than 0 to 255"),
     ],
 )

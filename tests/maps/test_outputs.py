@@ -117,3 +117,11 @@ def test_names_stay_text_in_a_spreadsheet(project, study, tmp_path):
         project.segment(tmp_path / "out", outside)
     rows = table(tmp_path / "out/areas.csv")
     assert (len(rows), rows[-1]["slide"], rows[-1]["class"]) == (6, "'@x", "'=1+1")
+
+
+def test_a_namesakes_map_does_not_replace_a_slides(trained, study, tmp_path):
+    first = trained.segment(tmp_path / "maps", "a").files[0].read_bytes()
+    other = (study / "slides/d.tiff").rename(tmp_path / "a.tiff")
+    with pytest.raises(BatchError, match="another scan that is called a"):
+        trained.segment(tmp_path / "maps", other)
+    assert (tmp_path / "maps/a.ome.tiff").read_bytes() == first

@@ -72,7 +72,7 @@ def test_simulation_is_the_loop_itself_and_leaves_the_project_alone(project, stu
     for _ in range(2):
         by_hand.reveal(by_hand.suggest(4, seed=1), study / "truth")
         by_hand.train(seed=1)
-    (point,) = (p for p in result.points if (p.strategy, p.seed, p.round) == ("coverage", 1, 2))
+    (point,) = (p for p in result.points if (p.arm.strategy, p.seed, p.round) == ("coverage", 1, 2))
     assert point.scores == by_hand.evaluate(study / "truth")
     assert point.labelled_mm2 == pytest.approx(8 * 0.32**2)
 
@@ -83,3 +83,19 @@ def test_simulation_is_the_loop_itself_and_leaves_the_project_alone(project, stu
         point.scores.pooled.mean.iou, abs=1e-5
     )
     assert Image.open(tmp_path / "out/curves.png").width > 600
+
+
+@pytest.mark.parametrize("kind", ["geojson", "png", "ome-tiff"])
+def test_a_models_own_map_is_never_truth(trained, tmp_path, kind):
+    trained.segment(tmp_path / "maps", "d", formats=[kind])
+    with pytest.raises(BatchError, match="is a map that the model"):
+        trained.evaluate(tmp_path / "maps")
+    assert trained.import_labels(tmp_path / "maps")[0].mm2
+    with pytest.raises(HistoloopError, match="no truth"):
+        trained.evaluate()
+
+
+def test_a_split_under_another_heading_is_not_lost(study):
+    (study / "list.csv").write_text("path,fold\nslides/a.tiff,Train\nslides/b.tiff,test\n")
+    with pytest.raises(HistoloopError, match="Call that column split"):
+        Project.create(study / "new", study / "list.csv", "a,b")

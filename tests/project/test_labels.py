@@ -124,3 +124,37 @@ def test_an_excluded_area_leaves_the_map(trained):
     before = sum(trained.map("a").areas().values())
     trained.add_labels("a", [("excluded", Box(900, 700, 100, 100))])
     assert before - sum(trained.map("a").areas().values()) == pytest.approx(0.04)
+
+
+def test_an_older_file_imported_again_does_not_bury_a_later_correction(project, tmp_path):
+    first, far = tmp_path / "a.geojson", shapely.box(1200, 700, 1300, 800)
+    project.import_labels(write_geojson(first, feature("tumor", ONE.union(TWO))))
+    project.import_labels(write_geojson(tmp_path / "a.round2.geojson", feature("stroma", TWO)))
+    grown = feature("tumor", shapely.box(800, 700, 1100, 800))
+    project.import_labels(write_geojson(first, grown, feature("necrosis", far)))
+    assert labelled(project) == {"tumor": 0.08, "stroma": 0.04, "necrosis": 0.04}
+    project.import_labels(write_geojson(first, grown, feature("necrosis", TWO)), replace=True)
+    assert labelled(project) == {"tumor": 0.08, "necrosis": 0.04}
+
+
+def test_a_folders_later_rounds_lie_over_its_earlier_ones(project, tmp_path):
+    for name, tissue in (("a", "necrosis"), ("a.round9", "tumor"), ("a.round10", "stroma")):
+        write_geojson(tmp_path / f"in/{name}.geojson", feature(tissue, ONE))
+    project.import_labels(tmp_path / "in")
+    assert labelled(project) == {"stroma": 0.04}
+
+
+def test_white_in_a_black_and_white_mask_can_be_a_class(project, tmp_path, caplog):
+    mask = np.zeros((1536, 2048), np.uint8)
+    mask[700:800, 900:1000] = 255
+    Image.fromarray(mask).save(tmp_path / "a.png")
+    project.import_labels(tmp_path / "a.png")
+    assert '--map "255=CLASS"' in caplog.text
+    project.import_labels(tmp_path / "a.png", mapping={"255": "tumor"})
+    assert labelled(project)["tumor"] == 0.04
+
+
+@pytest.mark.parametrize("areas", [("tumor", ONE), [("tumor", (0, 0, 9, 9))], [(1, ONE)]])
+def test_labels_of_the_wrong_form_get_an_example(project, areas):
+    with pytest.raises(HistoloopError, match="list of such pairs"):
+        project.add_labels("a", areas)

@@ -8,10 +8,9 @@ from making import labelled
 from PIL import Image
 
 from histoloop import Box, HistoloopError, Model, Project
-from histoloop.strategies import STRATEGIES
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("strategy", ["coverage", "least-confidence", "random"])
 def test_three_rounds_learn_the_tissue_from_regions_that_never_overlap(real_study, strategy):
     project, regions = Project(real_study / "project"), []
     for _ in range(3):

@@ -9,7 +9,7 @@ import shapely
 from histoloop import Box, Grid
 from histoloop.geometry import Probabilities
 from histoloop.strategies import STRATEGIES
-from histoloop.strategies.view import CohortView, ModelView, Pool, SlideView
+from histoloop.strategies.view import CohortView, Graded, ModelView, Pool, SlideView
 
 GRID, WHOLE = Grid(20, 20, 10, 10), Box(0, 0, 200, 200)
 NONE = np.zeros((0, 4), np.float32)
@@ -30,8 +30,13 @@ def cohort(rng, fields=None, slides=3):
     def probabilities(slide, box):
         return Probabilities(GRID[GRID.window(box)], fields[slide][GRID.window(box)])
 
-    model = None if fields is None else ModelView(["a", "b", "c"], True, probabilities)
-    return CohortView([SlideView(WHOLE, (50, 50), [])] * slides, pool, NONE, NONE, model)
+    model = ModelView(["a", "b", "c"], True, lambda slide: GRID, probabilities, block=8)
+    graded = [
+        Graded(slide, pool.box(index), [{c: rng.uniform(0, 5) for c in range(n)} for n in (2, 3)])
+        for index, slide in enumerate(pool.slides)
+    ]
+    views = [SlideView(WHOLE, (50, 50), [])] * slides
+    return CohortView(views, pool, NONE, NONE, None if fields is None else model, graded)
 
 
 @pytest.mark.parametrize("name", STRATEGIES)
@@ -60,6 +65,33 @@ def test_least_confidence_matches_brute_force(seed):
             expected.append((slide, box))
     picks = STRATEGIES["least-confidence"](view, 10, rng)
     assert [(pick.slide, pick.box) for pick in picks] == expected[1:11]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_graded_matches_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    view = cohort(rng, rng.dirichlet([1] * 3, (3, 20, 20)))
+
+    def mean(candidate):  # Only the second reader saw the third class.
+        one, two = candidate.grades
+        return ((one[0] + two[0]) / 2 + (one[1] + two[1]) / 2 + two[2]) / 3
+
+    expected = []
+    for slide, box, _ in sorted(view.graded, key=mean):
+        if not any(slide == s and overlap(box, other) for s, other in expected):
+            expected.append((slide, box))
+    assert [(p.slide, p.box) for p in STRATEGIES["graded"](view, 4, rng)] == expected[:4]
+
+
+def test_least_confidence_keeps_to_a_pool_that_the_user_chose():
+    rng = np.random.default_rng(0)
+    fields = rng.dirichlet([1] * 3, (3, 20, 20))
+    view = replace(cohort(rng, fields), pool_only=True)
+    places = [(slide, view.pool.box(index)) for index, slide in enumerate(view.pool.slides)]
+    least = min(places, key=lambda p: fields[p[0]][GRID.window(p[1])].max(axis=2).mean())
+    picks = STRATEGIES["least-confidence"](view, 6, rng)
+    assert picks[0][:2] == least
+    assert all(pick[:2] in places for pick in picks)
 
 
 def test_random_spreads_over_slides():

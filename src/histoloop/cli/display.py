@@ -6,23 +6,34 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, astuple
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar, cast
 
-from histoloop.errors import count, some
+from histoloop.errors import BatchError, count, some
 
 if TYPE_CHECKING:
-    from histoloop import Evaluation, Model, Region, Status
+    from histoloop import Candidate, Evaluation, Model, Region, Status, Study
     from histoloop.evaluation.metrics import Spread
     from histoloop.project.catalog import Added
     from histoloop.project.importing import Imported
     from histoloop.project.segmenting import Segmented
-    from histoloop.project.simulation import Simulation
     from histoloop.project.status import SlideStatus
 
+T = TypeVar("T")
+
 _MOST_SLIDE_ROWS = 40
+
+
+def batch(run: Callable[[], T], show: Callable[[T], object]) -> None:
+    """Show what a batch made, also when part of it failed."""
+    try:
+        show(run())
+    except BatchError as error:
+        if error.result:
+            show(cast(T, error.result))
+        raise
 
 
 def as_json(value: object) -> None:
@@ -54,10 +65,29 @@ def regions(found: Sequence[Region], out: Path | None) -> None:
         return
     _table(
         ("region", "slide", "x", "y", "width", "height", "reason"),
-        ((r.number, r.slide, r.box.x, r.box.y, r.box.width, r.box.height, r.reason) for r in found),
+        ((r.number, r.slide, *astuple(r.box), r.reason) for r in found),
     )
     if out:
         print(f"\nDrag each .regions.geojson file in {out} onto its slide in QuPath.")
+
+
+def candidates(found: Sequence[Candidate]) -> None:
+    if not found:
+        print("No candidate is free.")
+        return
+    _table(
+        ("candidate", "slide", "x", "y", "width", "height"),
+        ((c.number, c.slide, *astuple(c.box)) for c in found),
+    )
+    if found[0].imported:
+        print("\nEvery strategy chooses among these, until --clear withdraws them.")
+
+
+def sheet(path: Path) -> None:
+    print(f"Wrote a picture of each candidate's map, and {path}")
+    print(
+        "Grade each class that is present, leave the others empty, and pass the sheet to `grade`."
+    )
 
 
 def imported(results: Sequence[Imported]) -> None:
@@ -77,16 +107,21 @@ def trained(model: Model) -> None:
             for name, mm2 in card.labelled_mm2.items()
         ),
     )
+    for stage in card.stages:
+        if stage.steps < stage.planned:
+            print(
+                f"\n{stage.name} ran out of time after {stage.steps:,} of {stage.planned:,} steps."
+            )
     glass = {c.name for c in model.classes if c.id == card.glass_class and card.skip_glass}
     for name in model.unlabelled_classes:
-        effect = "is learnt from bare glass alone" if name in glass else "will not appear in maps"
+        effect = "comes from bare glass alone" if name in glass else "will not appear in maps"
         print(f"\n{name!r} has no labels yet, so it {effect}.")
 
 
 def segmented(result: Segmented, out: Path) -> None:
     if result.areas:
         slides = count(len(result.areas), "slide")
-        print(f"Wrote the maps and overlays of {slides}, and areas.csv, to {out}")
+        print(f"Wrote {count(len(result.files), 'file')} for {slides}, with areas.csv, to {out}")
 
 
 def evaluation(scores: Evaluation) -> None:
@@ -101,17 +136,23 @@ def evaluation(scores: Evaluation) -> None:
             for name, s, o in rows
         ),
     )
+    print("\nOver slides, the last row averages each slide's own mean, not the rows above.")
 
 
-def simulation(result: Simulation) -> None:
+def simulation(result: Study) -> None:
     print(f"Test mean IoU, as mean ± SD of {count(len({p.seed for p in result.points}), 'seed')}\n")
     _table(
-        ("strategy", "round", "regions", "pooled", "over slides"),
+        ("method, strategy", "round", "regions", "labelled mm²", "grades", "pooled", "over slides"),
         (
-            (s.strategy, s.round, f"{s.regions:g}", _spread(s.pooled), _spread(s.over_slides))
+            (
+                *(s.arm, s.round, f"{s.regions:g}", f"{s.labelled_mm2:.3g}", f"{s.grades:.0f}"),
+                *(_spread(s.pooled), _spread(s.over_slides)),
+            )
             for s in result.summary
         ),
     )
+    if any(point.arm.oracle for point in result.points):
+        print("\nAn oracle's labels were chosen with the help of truth that was not yet revealed.")
 
 
 def status(now: Status, project: Path) -> None:
@@ -157,12 +198,16 @@ def _slide_counts(now: Status) -> str:
 
 
 def _scale(now: Status) -> str:
-    text = "Working scale: {um_per_px:g} µm/px. Regions: {region_um:g} µm. Encoder: {encoder}."
-    return text.format_map(now.settings)
+    settings = now.settings
+    scale = settings.get(settings["method"], settings)["um_per_px"]
+    text = "Method: {method}, at {0:g} µm/px. Regions: {region_um:g} µm. Encoder: {encoder}."
+    return text.format(scale, **settings)
 
 
 def _next_step(now: Status, project: Path) -> str:
     folder = shlex.quote(project.as_posix()).replace("'", '"')
+    if any(slide.missing for slide in now.slides):
+        return f"reconnect the missing slides' drive, or histoloop add {folder} NEW-FOLDER"
     if now.open_regions:
         return (
             f"label {count(now.open_regions, 'open region')}, then histoloop import {folder} FILES"

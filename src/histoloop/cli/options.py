@@ -13,10 +13,23 @@ SlideScale = Annotated[
     Option(metavar="X", help="µm per pixel of slides whose file has none, or an implausible one."),
 ]
 Device = Annotated[
-    str | None, Option(metavar="D", help="Where the encoder runs: auto, cpu, cuda, cuda:N or mps.")
+    str | None, Option(metavar="D", help="Where networks run: auto, cpu, cuda, cuda:N or mps.")
 ]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
-Count = Annotated[int, Option("-n", metavar="N", help="Regions in a round.")]
+Count = Annotated[
+    int | None, Option("-n", metavar="N", help="Regions in a round: 8, or 4 if they are graded.")
+]
+Minutes = Annotated[
+    float | None, Option(metavar="N", help="Stop a network's training after this long.")
+]
+Reader = Annotated[str, Option(metavar="NAME", help="Whose work it is.")]
+SlideName = Annotated[
+    str | None, Option(metavar="NAME", help="The slide, if the file is not named after it.")
+]
+Truth = Annotated[
+    Path | None,
+    Option(metavar="FOLDER", help="Masks or GeoJSON. By default, the test slides' labels."),
+]
 Round = Annotated[
     int | None, Option(metavar="N", help="Use this round, and not the latest.", show_default=False)
 ]
@@ -29,7 +42,7 @@ Mappings = Annotated[
     Option(
         "--map",
         metavar="FROM=TO",
-        help="Read a file's class name or mask value as a class, or 'skip' it. FROM may be '*'.",
+        help="Read a file's name, value or #colour as a class, or 'skip' it. FROM may be '*'.",
     ),
 ]
 Overwrite = Annotated[

@@ -9,12 +9,13 @@ from histoloop.demo.slides import GeneratedSlide
 from histoloop.demo.textures import CLASSES
 from histoloop.encoders.weights import DEFAULT_ENCODER
 from histoloop.errors import HistoloopError
+from histoloop.evaluation.curves import CURVES_PLOT
+from histoloop.evaluation.study import Study
 from histoloop.files import PathLike
 from histoloop.maps.outputs import OutputFolder
 from histoloop.progress import progress
 from histoloop.project.database import DATABASE_FILE
 from histoloop.project.project import Project
-from histoloop.project.simulation import CURVES_PLOT, Simulation
 from histoloop.tables import write_table
 
 log = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ div {{ display: grid; grid-template-columns: 1fr 1fr; gap: 1.5em }}
 @dataclass(frozen=True)
 class Demo:
     project: Project
-    simulation: Simulation
+    simulation: Study
     page: Path
 
 

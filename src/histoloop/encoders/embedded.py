@@ -1,4 +1,4 @@
-"""A slide as methods see it: its pixels, its features, and what of it was skipped."""
+"""A slide together with its stored features."""
 
 import logging
 from pathlib import Path
@@ -8,21 +8,15 @@ import numpy as np
 from histoloop.encoders.runners import PRECISIONS, runner_for
 from histoloop.encoders.space import FeatureSpace
 from histoloop.encoders.store import FeatureStore
-from histoloop.geometry import Flags, Grid, Window
+from histoloop.geometry import Flags, Window
 from histoloop.progress import Advance
-from histoloop.slides.glass import cached_glass
 from histoloop.slides.slide import Slide
+from histoloop.slides.tissue import TissueSlide
 
 log = logging.getLogger(__name__)
 
 
-def bare_cells(slide: Slide, grid: Grid, cache: Path, skip_glass: bool) -> Flags:
-    return cached_glass(slide, cache).on(grid) if skip_glass else np.zeros(grid.shape, bool)
-
-
-class EmbeddedSlide:
-    """`labelled` flags cells that hold tissue by a reader's word, and so are never skipped."""
-
+class EmbeddedSlide(TissueSlide):
     def __init__(
         self,
         slide: Slide,
@@ -31,11 +25,8 @@ class EmbeddedSlide:
         skip_glass: bool,
         labelled: Flags | None = None,
     ) -> None:
-        self.slide, self.space, self.cache = slide, space, cache
-        self.grid = space.tiling.cells(slide)
-        self.glass = bare_cells(slide, self.grid, cache, skip_glass)
-        self._labelled = labelled
-        self.skipped = self.glass if labelled is None else self.glass & ~labelled
+        super().__init__(slide, space.tiling.cells(slide), cache, skip_glass, labelled)
+        self.space = space
         self.tiles = space.tiling.tiles_with(~self.skipped)
         # Features made on a GPU serve on a laptop, but two precisions never mix in one slide.
         stores = [FeatureStore(cache, slide, space, precision) for precision in PRECISIONS]
@@ -47,13 +38,6 @@ class EmbeddedSlide:
     @property
     def unread_mm2(self) -> float:
         return self.slide.mm2(np.count_nonzero(self.store.unread) * self.grid.step_x**2)
-
-    def known_glass(self) -> Flags:
-        """The skipped cells, and the blank ones between them and the tissue."""
-        if not self.glass.any():
-            return self.glass
-        blank = self.glass | cached_glass(self.slide, self.cache).rim_on(self.grid)
-        return blank if self._labelled is None else blank & ~self._labelled
 
     def usable(self, window: Window) -> Flags:
         """Which of these cells are neither skipped nor unread."""

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from histoloop.encoders.embedded import bare_cells
 from histoloop.encoders.embedding import encode_tiles
 from histoloop.encoders.runners import network_runner, runner_for
 from histoloop.encoders.space import FeatureSpace, Projection
@@ -16,6 +15,7 @@ from histoloop.errors import BatchError, HistoloopError, SlideError
 from histoloop.geometry import Flags, Floats
 from histoloop.progress import progress
 from histoloop.slides.slide import Slide
+from histoloop.slides.tissue import TissueSlide
 
 _SAMPLE_TILES = 64
 _MOST_TILES_A_SLIDE, _MOST_CELLS_A_TILE = 40, 512
@@ -39,7 +39,7 @@ def fit_space(
     each = min(_MOST_TILES_A_SLIDE, -(-_SAMPLE_TILES // min(len(slides), _USUAL_SLIDES)))
 
     def sample(slide: Slide) -> Iterator[tuple[Floats, Flags]]:
-        tissue = ~bare_cells(slide, tiling.cells(slide), cache, skip_glass)
+        tissue = ~TissueSlide(slide, tiling.cells(slide), cache, skip_glass).glass
         tiles = tiling.tiles_with(tissue)
         tiles.flat[rng.permutation(np.flatnonzero(tiles))[each:]] = False
         core = tiling.core

@@ -21,18 +21,22 @@ def best_gpu() -> str | None:
     return "mps" if torch.backends.mps.is_available() else None
 
 
+def torch_device(name: str) -> torch.device:
+    try:
+        device = torch.device((best_gpu() or "cpu") if name == "auto" else name)
+        torch.empty(1, device=device)
+    except (RuntimeError, AssertionError, ImportError):
+        raise HistoloopError(
+            f"PyTorch cannot use the device {name!r} here.\nChoose auto, cpu, cuda, cuda:N or mps."
+        ) from None
+    return device
+
+
 class TorchRunner:
     precision = "float16"
 
     def __init__(self, weights: Weights, cells: int, device: str) -> None:
-        try:
-            self._device = torch.device(device)
-            torch.empty(1, device=self._device)
-        except (RuntimeError, AssertionError, ImportError):
-            raise HistoloopError(
-                f"PyTorch cannot use the device {device!r} here.\n"
-                "Choose auto, cpu, cuda, cuda:N or mps."
-            ) from None
+        self._device = torch_device(device)
         self._network = Network(weights.folder(), cells).to(self._device)
         self.side = self._network.side
         self.readers = min(8, max(1, core_count() - 1))

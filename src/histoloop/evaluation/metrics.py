@@ -1,27 +1,37 @@
-"""IoU and Dice, counted a strip at a time at the truth's resolution."""
+"""Scores by class, counted a strip at a time at the truth's resolution."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
 from statistics import fmean, stdev
 
 import numpy as np
 
-from histoloop.geometry import Integers
+from histoloop.geometry import Bytes, Grid, Integers
 from histoloop.labels.classes import UNKNOWN, TissueClass
 from histoloop.labels.raster import Raster
 
 
 @dataclass(frozen=True)
 class Score:
-    """Both are None for a class that is in neither the truth nor the map."""
+    """One class against the rest. A measure is None where it would be 0 / 0.
+
+    All are None for a class that is in neither the truth nor the map.
+    """
 
     iou: float | None
     dice: float | None
+    accuracy: float | None
+    recall: float | None
+    specificity: float | None
+    precision: float | None
+
+
+MEASURES = [field.name for field in fields(Score)]
 
 
 @dataclass(frozen=True)
 class Spread:
-    """Mean and sample standard deviation, over the slides that have a score."""
+    """Mean and sample standard deviation, over the `n` values that are known."""
 
     mean: float | None
     sd: float | None
@@ -66,47 +76,67 @@ class Evaluation:
     slides: dict[str, Scores]
 
 
-def confusion(truth: Raster, guess: Raster) -> Integers:
+def labelled_strips(truth: Raster, grid: Grid | None = None) -> Iterator[tuple[Grid, Bytes]]:
+    """The parts of the truth's grid, or of a part of it, that hold labels."""
+    grid = grid or truth.grid
+    for strip in grid.strips():
+        if ((values := truth.values(grid[strip])) != UNKNOWN).any():
+            yield grid[strip], values
+
+
+def pair_counts(true_values: Bytes, other: Bytes) -> Integers:
+    """(256, 256): how often each true value goes with each other byte."""
+    pairs = true_values.astype(np.uint16) << 8 | other
+    return np.bincount(pairs.ravel(), minlength=256 * 256).reshape(256, 256)
+
+
+def confusion(truth: Raster, guess: Raster, grid: Grid | None = None) -> Integers:
     """Pixel counts (256, 256) by true value, then mapped value."""
-    counts = np.zeros(256 * 256, np.int64)
-    for strip in truth.grid.strips():
-        grid = truth.grid[strip]
-        true_values = truth.values(grid)
-        if (true_values != UNKNOWN).any():
-            pairs = true_values.astype(np.uint16) << 8 | guess.values(grid)
-            counts += np.bincount(pairs.ravel(), minlength=len(counts))
-    return counts.reshape(256, 256)
+    counts = np.zeros((256, 256), np.int64)
+    for strip, true_values in labelled_strips(truth, grid):
+        counts += pair_counts(true_values, guess.values(strip))
+    return counts
 
 
-def overlaps(counts: Integers, classes: Sequence[TissueClass]) -> Integers:
-    """(classes, 2): each class's hits, and its true and mapped pixels together.
+def outcomes(counts: Integers, classes: Sequence[TissueClass]) -> Integers:
+    """(classes, 4): true positives, false positives, false negatives and true negatives.
 
     Unlabelled truth is ignored. A map's 255 on labelled truth is a miss.
     """
     values = [c.value for c in classes]
-    labelled = counts[values]
-    return np.stack(
-        [counts[values, values], labelled.sum(axis=1) + labelled[:, values].sum(axis=0)], axis=1
-    )
+    labelled, hits = counts[values], counts[values, values]
+    wrong, missed = labelled[:, values].sum(axis=0) - hits, labelled.sum(axis=1) - hits
+    return np.stack([hits, wrong, missed, labelled.sum() - hits - wrong - missed], axis=1)
 
 
 def summarise(
     model: str, by_slide: Mapping[str, Integers], classes: Sequence[TissueClass]
 ) -> Evaluation:
-    """From each slide's `overlaps`."""
-    slides = {name: _scores(counts, classes) for name, counts in by_slide.items()}
+    """From each slide's `outcomes`."""
+    slides = {name: scores_of(counts, classes) for name, counts in by_slide.items()}
     over_slides = OverSlides(
         {c.name: ScoreSpread.of([s.classes[c.name] for s in slides.values()]) for c in classes},
         ScoreSpread.of([s.mean for s in slides.values()]),
     )
-    pooled = _scores(np.sum(list(by_slide.values()), axis=0), classes)
+    pooled = scores_of(np.sum(list(by_slide.values()), axis=0), classes)
     return Evaluation(model, pooled, over_slides, slides)
 
 
-def _scores(counts: Integers, classes: Sequence[TissueClass]) -> Scores:
-    scores = {
-        c.name: Score(hits / (both - hits), 2 * hits / both) if both else Score(None, None)
-        for c, (hits, both) in zip(classes, counts.tolist(), strict=True)
-    }
-    spread = ScoreSpread.of(list(scores.values()))
-    return Scores(scores, Score(spread.iou.mean, spread.dice.mean))
+def scores_of(counts: Integers, classes: Sequence[TissueClass]) -> Scores:
+    scores = {c.name: _score(*row) for c, row in zip(classes, counts.tolist(), strict=True)}
+    means = (Spread.of([getattr(s, name) for s in scores.values()]).mean for name in MEASURES)
+    return Scores(scores, Score(*means))
+
+
+def _score(hits: int, wrong: int, missed: int, rest: int) -> Score:
+    ratios = (
+        (hits, hits + wrong + missed),
+        (2 * hits, 2 * hits + wrong + missed),
+        (hits + rest, hits + wrong + missed + rest),
+        (hits, hits + missed),
+        (rest, rest + wrong),
+        (hits, hits + wrong),
+    )
+    return Score(
+        *(part / whole if whole and hits + wrong + missed else None for part, whole in ratios)
+    )

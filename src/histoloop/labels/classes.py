@@ -17,6 +17,8 @@ UNKNOWN = 255
 # area has been looked at. Neither is trained on, and an excluded one also leaves the map.
 ERASED, UNSURE, EXCLUDED = -1, -2, -3
 MARKS = {"unsure": UNSURE, "excluded": EXCLUDED}
+# Another name for unsure. In a class list, it gives the colour of that mark in painted maps.
+AVOID = "avoid"
 # On import, the target that leaves shapes out.
 SKIP = "skip"
 
@@ -49,18 +51,20 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def parse_classes(source: PathLike | Sequence[str]) -> list[TissueClass]:
-    """Classes from a list of names, from "a,b,c", or from a CSV file with value, name and color."""
+def parse_classes(source: PathLike | Sequence[str]) -> tuple[list[TissueClass], str]:
+    """The classes in a list of names, "a,b,c" or a CSV file, and that file's avoid colour."""
     if isinstance(source, str) and not source.lower().endswith(TABLE_ENDINGS):
         source = source.split(",")
     classes: list[TissueClass] = []
+    avoid_color = ""
     if isinstance(source, str) or not isinstance(source, Sequence):
         for row in read_table(Path(source), "name"):
-            value = _value(row)
+            value, color = _value(row), row["color"] or row["colour"]
             try:
-                classes.append(
-                    new_class(classes, row["name"], value, row["color"] or row["colour"])
-                )
+                if name_key(row["name"]) == AVOID:
+                    avoid_color = hex_color(color)
+                else:
+                    classes.append(new_class(classes, row["name"], value, color))
             except HistoloopError as error:
                 raise row.error(str(error)) from None
     else:
@@ -70,7 +74,7 @@ def parse_classes(source: PathLike | Sequence[str]) -> list[TissueClass]:
         raise HistoloopError(
             'A project needs at least two classes.\nSeparate them with commas: "background,tumor".'
         )
-    return classes
+    return classes, avoid_color
 
 
 def new_class(
@@ -78,7 +82,7 @@ def new_class(
 ) -> TissueClass:
     """A class that can stand beside `others`, with the next free value and color by default."""
     name = " ".join(name.split())
-    if not name_key(name) or name_key(name) in (*MARKS, SKIP, "*"):
+    if not name_key(name) or name_key(name) in (*MARKS, AVOID, SKIP, "*"):
         raise HistoloopError(f"A class cannot be called {name!r}.\nChoose another name.")
     if any(name_key(other.name) == name_key(name) for other in others):
         raise HistoloopError(f"There are two classes called {name!r}.\nRename one.")
@@ -92,7 +96,7 @@ def new_class(
     if not color:
         used = sum(other.color != _GLASS_COLOR for other in others)
         color = _GLASS_COLOR if name_key(name) == GLASS_NAME else _COLORS[used % len(_COLORS)]
-    return TissueClass(len(others) + 1, value, name, _hex_color(color))
+    return TissueClass(len(others) + 1, value, name, hex_color(color))
 
 
 def _value(row: Row) -> int | None:
@@ -102,11 +106,12 @@ def _value(row: Row) -> int | None:
     return None if value is None else int(value)
 
 
-def _hex_color(color: str) -> str:
+def hex_color(color: str) -> str:
     from PIL import ImageColor
 
     try:
-        rgb = ImageColor.getrgb(f"#{color}" if re.fullmatch("[0-9a-fA-F]{6}", color) else color)
+        spelt = f"#{color}" if re.fullmatch("[0-9a-fA-F]{6}", color) else color.replace(" ", "")
+        rgb = ImageColor.getrgb(spelt)
         return "#" + bytes(rgb[:3]).hex()
     except ValueError:
         raise HistoloopError(f"{color!r} is not a color.\nWrite it like #ff8800.") from None

@@ -28,7 +28,7 @@ class Edit:
 
     The client makes `id`, so an edit that is sent twice is stored once. Edits that are undone
     together, such as the files of one import, share an `action`. `origin` is an import's file
-    name, or the id of an accepted model.
+    name, and `model` the id of the model whose map was accepted.
     """
 
     id: str
@@ -40,6 +40,7 @@ class Edit:
     source: Source | None = None
     purpose: Purpose | None = None
     origin: str | None = None
+    model: str | None = None
     target: str | None = None
     merged: int | None = None
     merged_into: int | None = None
@@ -47,23 +48,20 @@ class Edit:
     @property
     def import_key(self) -> tuple[object, ...] | None:
         """What an import shares with the one that it updates."""
-        if self.source != Source.IMPORTED:
+        if self.origin is None:
             return None
         return self.slide, self.fingerprint, self.reader, self.purpose, self.origin
 
 
 def in_force(log: Sequence[Edit]) -> list[Edit]:
-    """The edits that are neither undone nor replaced by a later import, oldest first."""
+    """The edits that are not undone, oldest first."""
     undone: set[str | None] = set()
-    updated: set[tuple[object, ...]] = set()
     standing = []
     for edit in reversed(log):
-        if edit.action in undone or edit.import_key in updated:
+        if edit.action in undone:
             continue
         if edit.kind == Kind.UNDO:
             undone.add(edit.target)
-        if edit.import_key:
-            updated.add(edit.import_key)
         standing.append(edit)
     return standing[::-1]
 

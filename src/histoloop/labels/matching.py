@@ -1,25 +1,37 @@
 """Matching the class names and values in a file to the project's classes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from histoloop.errors import HistoloopError, LabelFileError, some
-from histoloop.labels.classes import MARKS, SKIP, TissueClass, name_key
+from histoloop.labels.classes import AVOID, MARKS, SKIP, UNSURE, TissueClass, name_key
+
+# In grey levels. Colour management in a paint program moves a colour about this far.
+_COLOR_TOLERANCE = 24
 
 
 class Matcher:
-    """Gives each name or mask value a class id or a mark; None means that it is left out.
+    """Gives each name, mask value or #rrggbb a class id or a mark; None means that it is left out.
 
     `merges` says what classes that were merged away now read as. `mapping` is the user's
     FROM=TO, where FROM may be `*` for everything that matches nothing else.
     """
 
     def __init__(
-        self, classes: Sequence[TissueClass], merges: Mapping[int, int], mapping: Mapping[str, str]
+        self,
+        classes: Sequence[TissueClass],
+        merges: Mapping[int, int],
+        mapping: Mapping[str, str],
+        avoid_color: str = "",
     ) -> None:
         self._names = [c.name for c in classes if c.id not in merges]
         self._by_value = {c.value: merges.get(c.id, c.id) for c in classes}
-        self._by_name = {name_key(c.name): self._by_value[c.value] for c in classes} | MARKS
+        self._by_name = {name_key(c.name): self._by_value[c.value] for c in classes}
+        self._by_name |= {**MARKS, AVOID: UNSURE}
+        self._colors = [(c.color, self._by_value[c.value]) for c in classes]
+        self._colors += [(avoid_color, UNSURE)] if avoid_color else []
         self._mapping = {
             name_key(str(source)): None if name_key(target) == SKIP else self.meaning(target)
             for source, target in mapping.items()
@@ -41,16 +53,37 @@ class Matcher:
             )
         return meaning
 
-    def match(self, found: Iterable[str | int], file: Path) -> dict[str | int, int | None]:
+    def is_mapped(self, item: str | int) -> bool:
+        return name_key(str(item)) in self._mapping
+
+    def by_color(self, color: str) -> int | None:
+        """The meaning of the nearest known colour, if it is near and means one thing."""
+        if not re.fullmatch("#[0-9a-f]{6}", color):
+            return None
+        away = [
+            (math.dist(bytes.fromhex(color[1:]), bytes.fromhex(known[1:])), meaning)
+            for known, meaning in self._colors
+        ]
+        least = min(min(away)[0], _COLOR_TOLERANCE)
+        meanings = {meaning for distance, meaning in away if distance <= least}
+        return meanings.pop() if len(meanings) == 1 else None
+
+    def match(
+        self, found: Iterable[str | int], file: Path, minor: Collection[str | int] = ()
+    ) -> dict[str | int, int | None]:
+        """Those in `minor` are left out, and not refused, if they match nothing."""
         matched: dict[str | int, int | None] = {}
         unmatched = []
         for item in dict.fromkeys(found):
             key = name_key(str(item))
             known = self._by_value.get(item) if isinstance(item, int) else self._by_name.get(key)
+            known = self.by_color(key) if known is None else known
             if key in self._mapping:
                 matched[item] = self._mapping[key]
             elif known is not None:
                 matched[item] = known
+            elif item in minor:
+                matched[item] = None
             elif "*" in self._mapping:
                 matched[item] = self._mapping["*"]
             else:
@@ -60,7 +93,7 @@ class Matcher:
                 f"{file.name} holds {some([repr(item) for item in unmatched], 20)}, which "
                 f"{'matches' if len(unmatched) == 1 else 'match'} none of the classes "
                 f"({', '.join(self._names)}).\n"
-                f'Say what each is, as in --map "{unmatched[0]}={self._names[-1]}", '
+                f'Say what each is with --map "{unmatched[0]}=CLASS", '
                 f'or leave it out with --map "{unmatched[0]}={SKIP}".'
             )
         return matched

@@ -11,8 +11,9 @@ import shapely
 from histoloop.errors import LabelFileError, OutputError, count
 from histoloop.labels.formats import read_labels
 from histoloop.labels.formats.contents import Drawing
+from histoloop.labels.formats.mask import Mask
 from histoloop.labels.matching import Matcher
-from histoloop.labels.shapes import Shape, covering, polygons_of, rectangle
+from histoloop.labels.shapes import Shape, area_of, covering, polygons_of, rectangle
 from histoloop.labels.tracing import trace
 from histoloop.slides.slide import Slide
 
@@ -20,15 +21,25 @@ log = logging.getLogger(__name__)
 
 
 def read_shapes(file: Path, slide: Slide, matcher: Matcher) -> list[Shape]:
+    return shapes_in(read_labels(file, slide), file, slide, matcher)
+
+
+def shapes_in(content: Drawing | Mask, file: Path, slide: Slide, matcher: Matcher) -> list[Shape]:
     """Valid polygons on the slide, in the order in which to paint them."""
-    content = read_labels(file, slide)
     if isinstance(content, Drawing):
         return shapes_of_drawing(content, file, slide, matcher)
     try:
-        traced = trace(content, content.grid)
+        traced = trace(content, content.grid, with_unknown=content.reads_255(matcher))
     except OutputError as error:
         raise LabelFileError(f"{file.name} cannot be imported. {error}") from None
-    meanings = matcher.match(sorted(traced), file)
+    meanings = content.meanings(sorted(traced), matcher)
+    partly = area_of(traced.get(0, [])) < 0.999 * shapely.box(*content.grid.corners).area
+    if list(traced) == [0] and partly and not content.is_painted:
+        log.warning(
+            '%s holds only 0 and 255, and 255 means "not labelled". If it is a class here, import '
+            'the file again with --map "255=CLASS".',
+            file.name,
+        )
     return [
         Shape(meaning, polygon)
         for value, polygons in traced.items()
@@ -42,7 +53,10 @@ def shapes_of_drawing(drawing: Drawing, file: Path, slide: Slide, matcher: Match
     meanings = matcher.match((name for name, _ in drawing.areas), file)
     kept = [Shape(m, area) for name, area in drawing.areas if (m := meanings[name]) is not None]
     skipped = drawing.skipped + Counter(
-        {"of a class mapped to skip": len(drawing.areas) - len(kept)}
+        {
+            "region frames": len(drawing.frames),
+            "classes mapped to skip": len(drawing.areas) - len(kept),
+        }
     )
     shapes, outside = on_slide(kept, slide)
     if outside and not shapes:
@@ -57,7 +71,7 @@ def shapes_of_drawing(drawing: Drawing, file: Path, slide: Slide, matcher: Match
             *(file.name, count(outside, "shape"), slide.name),
         )
     if skipped:
-        log.info("%s: left out %s.", file.name, "; ".join(f"{n} {k}" for k, n in skipped.items()))
+        log.info("%s: left out %s.", file.name, "; ".join(f"{k} ({n})" for k, n in skipped.items()))
     shapes.sort(key=lambda shape: -shape.geometry.area)
     covers = covering([shape.geometry for shape in shapes])
     rivals = {
@@ -81,18 +95,3 @@ def on_slide(shapes: Sequence[Shape], slide: Slide) -> tuple[list[Shape], int]:
     outside = int((shapely.area(cut) < shapely.area(whole) / 2).sum())
     meanings = (shapes[owner].meaning for owner in owners[sources])
     return [Shape(*pair) for pair in zip(meanings, pieces, strict=True)], outside
-
-
-def vanishing(earlier: Sequence[Shape], later: Sequence[Shape]) -> list[Shape]:
-    """The parts of earlier shapes that no later shape of the same meaning covers."""
-    unchanged = {(meaning, geometry.wkb) for meaning, geometry in later} if earlier else set()
-    tree = shapely.STRtree([shape.geometry for shape in later])
-    lost = []
-    for meaning, geometry in earlier:
-        if (meaning, geometry.wkb) not in unchanged:
-            near = [later[i].geometry for i in tree.query(geometry) if later[i].meaning == meaning]
-            rest = geometry.difference(shapely.union_all(near)) if near else geometry
-            # Saving a file again may round its coordinates to 0.01 px.
-            if rest.area > min(0.02 * geometry.length, geometry.area / 2):
-                lost.append(Shape(meaning, rest))
-    return lost

@@ -15,8 +15,10 @@ _MOST_EDGES = 10_000_000
 _OUTSIDE = -1
 
 
-def trace(raster: Raster, grid: Grid, tolerance: float = 0) -> dict[int, list[Polygon]]:
-    """Level-0 polygons by value, without those of 255.
+def trace(
+    raster: Raster, grid: Grid, tolerance: float = 0, with_unknown: bool = False
+) -> dict[int, list[Polygon]]:
+    """Level-0 polygons by value; those of 255 only if they are asked for.
 
     Neighbours share their vertices, so simplifying by `tolerance` cells leaves no gap or overlap.
     """
@@ -35,7 +37,7 @@ def trace(raster: Raster, grid: Grid, tolerance: float = 0) -> dict[int, list[Po
     faces = shapely.transform(faces, lambda corners: corners * step + origin)
     polygons = defaultdict(list)
     for value, polygon in zip(values.tolist(), faces, strict=True):
-        if value != UNKNOWN:
+        if with_unknown or value != UNKNOWN:
             polygons[value].append(polygon)
     return dict(polygons)
 

@@ -18,7 +18,7 @@ class OutputFolder:
     def __init__(
         self, path: PathLike, overwrite: bool = False, slides: Iterable[Path] = ()
     ) -> None:
-        self.path, self._overwrite = Path(path), overwrite
+        self.path, self.overwrite = Path(path), overwrite
         if self.path.is_file():
             raise HistoloopError(f"{self.path} is a file.\nGive a folder to write into.")
         self._slides = [name for slide in slides for name in (slide, slide.resolve())]
@@ -42,7 +42,7 @@ class OutputFolder:
         namesakes = (slide for slide in self._slides if slide.name.casefold() == name.casefold())
         if any(slide.exists() and slide.samefile(path) for slide in namesakes):
             raise OutputError(f"{path} is a slide, and is never replaced.\nWrite somewhere else.")
-        if not self._overwrite and not self.is_ours(name):
+        if not self.overwrite and not self.is_ours(name):
             cause = "has changed since histoloop wrote it" if name in self._written else "exists"
             raise OutputError(f"{path} {cause}.\nMove it, or pass --overwrite to replace it.")
 

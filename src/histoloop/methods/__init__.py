@@ -1,60 +1,103 @@
 """Methods turn labels into a model. A new method is a file here and a line in `METHODS`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import NamedTuple, Protocol, cast
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
 
-from histoloop.encoders.embedded import EmbeddedSlide
+from numpy.typing import NDArray
+
 from histoloop.errors import choose
-from histoloop.geometry import Box, Floats, Probabilities
+from histoloop.geometry import Box, Grid, Probabilities
 from histoloop.labels.shapes import Layer
-from histoloop.slides.slide import Slide
+from histoloop.slides.tissue import TissueSlide
 
 DEFAULT_METHOD = "frozen"
-# Modules, imported when they are used: some need PyTorch.
-METHODS = {"frozen": "histoloop.methods.frozen"}
+# Modules, imported when they are used: some need PyTorch. Their settings are in `settings.py`.
+METHODS = {name: f"{__name__}.{name}" for name in ("frozen", "fixmatch", "unet", "fcn")}
+
+# A method that uses features is given `EmbeddedSlide`s.
+S = TypeVar("S", bound=TissueSlide)
 
 
-class Example(NamedTuple):
-    slide: EmbeddedSlide
+class Example(NamedTuple, Generic[S]):
+    slide: S
     labels: Layer
 
 
 @dataclass(frozen=True)
-class Training:
+class Training(Generic[S]):
     """All that a method may learn from. Test slides and audit labels never reach it."""
 
-    examples: Sequence[Example]
+    examples: Sequence[Example[S]]
     class_ids: Sequence[int]  # In the order of the model's outputs.
     glass_class: int | None
     seed: int
+    settings: Mapping[str, Any]  # The method's own table of the settings file.
+    region_um: float
+    device: str
+    minutes: float | None  # A time budget.
+    cache: Path
+    # Every training slide. The model counts as fitted on them all if this is called.
+    all_slides: Callable[[], Sequence[TissueSlide]]
 
 
 class Predictor(Protocol):
-    def probabilities(self, slide: EmbeddedSlide, box: Box) -> Probabilities:
-        """For the cells that the box touches, of one grid that starts at the slide's corner."""
+    block: int  # How many cells each way to ask for at once, when scanning: a power of two.
+
+    def cells(self, slide: Any) -> Grid:
+        """The grid of its probabilities. `slide` is of the kind that the method trains on."""
         ...
 
-    def arrays(self) -> dict[str, Floats]:
-        """All that `Method.load` needs to make it again."""
+    def probabilities(self, slide: Any, area: Box | Grid) -> Probabilities:
+        """For the cells that the area touches."""
+        ...
+
+    def on(self, device: str) -> "Predictor":
+        """Itself, computing on this device."""
+        ...
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """What `Method.load` needs to make it again, besides the settings."""
         ...
 
 
-class Fit(NamedTuple):
+@dataclass(frozen=True)
+class Loss:
+    """The mean training loss since the last such point, and the loss on held-back labels."""
+
+    step: int
+    training: float
+    validation: float | None
+
+
+@dataclass(frozen=True)
+class Stage:
+    """How one part of a training went. A time budget may stop it short of `planned` steps."""
+
+    name: str
+    steps: int
+    planned: int
+    losses: list[Loss]
+
+
+@dataclass(frozen=True)
+class Fit:
     predictor: Predictor
     # IoU on held-back training labels, by class id, for the classes that have enough of them.
     validation: dict[int, float]
+    stages: list[Stage]
 
 
 class Method(Protocol):
-    def working_scale(self, slides: Sequence[Slide], region_um: float) -> float:
-        """The µm/px to use where the user gives none."""
-        ...
+    USES_FEATURES: bool
 
-    def fit(self, training: Training) -> Fit: ...
+    def fit(self, training: Training[Any]) -> Fit: ...
 
-    def load(self, arrays: dict[str, Floats]) -> Predictor: ...
+    def load(
+        self, arrays: dict[str, NDArray[Any]], settings: Mapping[str, Any], region_um: float
+    ) -> Predictor: ...
 
 
 def method_named(name: str) -> Method:

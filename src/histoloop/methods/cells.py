@@ -28,7 +28,7 @@ class Cells(NamedTuple):
         )
 
 
-def labelled_cells(training: Training) -> Cells:
+def labelled_cells(training: Training[EmbeddedSlide]) -> Cells:
     rng = np.random.default_rng(training.seed)
     examples, classes = training.examples, training.class_ids
     most = max(1, _MOST_CELLS // sum(c in e.labels for e in examples for c in classes))
@@ -53,7 +53,10 @@ def labelled_cells(training: Training) -> Cells:
 
 
 def _targets(
-    example: Example, training: Training, most: int, rng: np.random.Generator
+    example: Example[EmbeddedSlide],
+    training: Training[EmbeddedSlide],
+    most: int,
+    rng: np.random.Generator,
 ) -> tuple[Integers, Floats]:
     """A sample of up to `most` flat cell indices for each class, and their targets."""
     grid, encoded = example.slide.grid, _encoded(example.slide)

@@ -1,16 +1,19 @@
 """The default method: a linear classifier on the stored features of a frozen encoder."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import cv2
 import numpy as np
 
 from histoloop.encoders.embedded import EmbeddedSlide
-from histoloop.encoders.scale import working_scale
-from histoloop.geometry import Box, Floats, Probabilities, within
-from histoloop.methods import Fit, Training
+from histoloop.geometry import Box, Floats, Grid, Probabilities, within
+from histoloop.methods import Fit, Loss, Stage, Training
 from histoloop.methods.cells import Cells, labelled_cells
 from histoloop.methods.softmax import fit_softmax, softmax
+from histoloop.methods.validation import held_back_iou
 
-__all__ = ["fit", "load", "working_scale"]
+USES_FEATURES = True
 
 _SMOOTHING_CELLS, _SMOOTHING_REACH = 1.0, 2
 _FOLDS = 3
@@ -20,11 +23,19 @@ _MOST_VALIDATION_CELLS = 6000
 class LinearHead:
     """`weights` is (components + 1, classes); its last row is the bias."""
 
+    block = 256
+
     def __init__(self, weights: Floats) -> None:
         self._weights = weights
 
-    def probabilities(self, slide: EmbeddedSlide, box: Box) -> Probabilities:
-        wanted, wider = slide.grid.window(box), slide.grid.window(box, _SMOOTHING_REACH)
+    def cells(self, slide: EmbeddedSlide) -> Grid:
+        return slide.grid
+
+    def on(self, device: str) -> "LinearHead":
+        return self
+
+    def probabilities(self, slide: EmbeddedSlide, area: Box | Grid) -> Probabilities:
+        wanted, wider = slide.grid.window(area), slide.grid.window(area, _SMOOTHING_REACH)
         usable = slide.usable(wider)
         rows, columns = np.nonzero(usable)
         values = np.zeros((*usable.shape, self._weights.shape[1]), np.float32)
@@ -43,13 +54,17 @@ class LinearHead:
         return {"weights": self._weights}
 
 
-def fit(training: Training) -> Fit:
+def fit(training: Training[EmbeddedSlide]) -> Fit:
     cells = labelled_cells(training)
     weights = fit_softmax(cells.features, cells.targets)
-    return Fit(LinearHead(weights), _validate(cells, training))
+    iou, held_back_loss = _validate(cells, training)
+    labelled = cells.targets * cells.by_reader[:, None]
+    loss = _cross_entropy(softmax(cells.features, weights), labelled) / float(labelled.sum())
+    stage = Stage("regression", 1, 1, [Loss(1, loss, held_back_loss)])
+    return Fit(LinearHead(weights), iou, [stage])
 
 
-def load(arrays: dict[str, Floats]) -> LinearHead:
+def load(arrays: dict[str, Floats], settings: Mapping[str, Any], region_um: float) -> LinearHead:
     return LinearHead(arrays["weights"])
 
 
@@ -65,22 +80,24 @@ def _smoothed(values: Floats) -> Floats:
     return np.dstack(parts).astype(np.float32, copy=False)
 
 
-def _validate(cells: Cells, training: Training) -> dict[int, float]:
-    """Cross-validation that holds back whole slides: neighbouring cells are too alike to split."""
+def _cross_entropy(probabilities: Floats, targets: Floats) -> float:
+    return -float((targets * np.log(probabilities + 1e-30)).sum())
+
+
+def _validate(cells: Cells, training: Training[Any]) -> tuple[dict[int, float], float | None]:
+    """IoU and loss, holding back whole slides: neighbouring cells are too alike to split."""
     order = np.random.default_rng(training.seed).permutation(len(cells.slides))
     sample = cells.take(order[:_MOST_VALIDATION_CELLS])
     folds = np.unique(sample.slides, return_inverse=True)[1] % _FOLDS
     classes = len(training.class_ids)
-    confusion = np.zeros((classes, classes))
+    confusion, loss = np.zeros((classes, classes)), 0.0
     for fold in np.unique(folds) if folds.any() else ():
         kept, held = sample.take(folds != fold), sample.take(folds == fold)
         weights = fit_softmax(kept.features, kept.targets)
         # A class that is labelled only on the held-back slides cannot be judged.
         truth = held.targets * held.by_reader[:, None] * kept.targets.any(axis=0)
-        confusion += truth.T @ np.eye(classes)[softmax(held.features, weights).argmax(axis=1)]
-    hits, truths, guesses = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-    return {
-        class_id: round(float(hits[i] / (truths[i] + guesses[i] - hits[i])), 4)
-        for i, class_id in enumerate(training.class_ids)
-        if truths[i] > 0
-    }
+        probabilities = softmax(held.features, weights)
+        confusion += truth.T @ np.eye(classes)[probabilities.argmax(axis=1)]
+        loss += _cross_entropy(probabilities, truth)
+    mean_loss = loss / float(confusion.sum()) if confusion.any() else None
+    return held_back_iou(confusion, training.class_ids), mean_loss

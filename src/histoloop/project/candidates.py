@@ -1,104 +1,168 @@
-"""The bounded pool of candidate regions that strategies choose from."""
+"""Candidates: regions that a pathologist chose or that were drawn for grading, and their grades."""
 
-from collections.abc import Sequence
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
 
-import numpy as np
+from histoloop.errors import HistoloopError, LabelFileError
+from histoloop.geometry import Box
+from histoloop.labels.formats import read_labels
+from histoloop.labels.formats.contents import Drawing
+from histoloop.labels.shapes import rectangle
+from histoloop.project.catalog import find
+from histoloop.project.database import Database, insert
+from histoloop.project.entry import Entry
+from histoloop.project.importing import given_files
+from histoloop.project.label_log import Labels
+from histoloop.project.pairing import Pairing
+from histoloop.project.regions import Region, labelled_area
+from histoloop.project.slide_list import Sources
+from histoloop.tables import TABLE_ENDINGS, read_table
 
-from histoloop.encoders.embedded import EmbeddedSlide
-from histoloop.files import key_of, replacing
-from histoloop.geometry import Box, Flags, Floats, Integers, overlapping
-from histoloop.slides.slide import Slide
-from histoloop.strategies.view import Pool, SlideView
-
-_POOL_SIZE = 2000
-_MOST_A_SLIDE = 1024
-_LEAST_TISSUE = 0.5
-_SUMMARY_POINTS = 12  # Cells that are read each way across a region.
-_RULE_VERSION = 1
-
-
-def region_size(slide: Slide, region_um: float) -> tuple[int, int]:
-    """In level-0 pixels. A region is never larger than its slide."""
-    side = max(1, round(region_um / slide.um_per_px))
-    return min(side, slide.box.width), min(side, slide.box.height)
-
-
-def summaries(slide: EmbeddedSlide, boxes: Sequence[Box]) -> Floats:
-    """(boxes, components): the mean features of each box, or zeros where it has none."""
-    means = np.zeros((len(boxes), len(slide.space.projection.unit)), np.float32)
-    for index, box in enumerate(boxes):
-        window = slide.grid.window(box)
-        usable = slide.store.present(window) & ~slide.glass[window]
-        every = max(1, round(max(usable.shape) / _SUMMARY_POINTS))
-        rows, columns = np.nonzero(usable[::every, ::every])
-        if len(rows):
-            cells = rows * every + window[0].start, columns * every + window[1].start
-            means[index] = slide.store.at(*cells).mean(axis=0)
-    return means
+_MOST_IMPORTED = 5000
+# An area with this share of labels is not worth suggesting.
+TAKEN_SHARE = 0.1
 
 
-def candidates(slide: EmbeddedSlide, region_um: float) -> tuple[Integers, Floats]:
-    """Corners (n, 4) and summaries of a fixed sample of regions on tissue, kept in the cache."""
-    size = region_size(slide.slide, region_um)
-    counts = [int(np.count_nonzero(cells)) for cells in (slide.glass, slide.store.unread)]
-    path = slide.store.folder / f"regions-{key_of(size, counts, _RULE_VERSION)}.npz"
-    if not path.exists():
-        corners = _on_tissue(slide, size)
-        means = summaries(slide, [Box.between(*row) for row in corners]).astype(np.float16)
-        with replacing(path) as partial, partial.open("wb") as file:
-            np.savez(file, corners=corners, summaries=means)
-    with np.load(path) as saved:
-        return saved["corners"], saved["summaries"].astype(np.float32)
+@dataclass(frozen=True)
+class Candidate:
+    """A region that may be suggested. `box` is in level-0 pixels of the slide named `slide`."""
+
+    number: int
+    slide: str
+    box: Box
+    imported: bool
 
 
-def draw_pool(
-    slides: Sequence[EmbeddedSlide],
-    views: Sequence[SlideView],
-    region_um: float,
-    rng: np.random.Generator,
-) -> Pool:
-    """Free candidates, shared as evenly between the slides as their tissue allows."""
-    drawn = np.sort(rng.permutation(len(slides))[:_POOL_SIZE])
-    # Twice a slide's share, so that slides with much tissue can make up for those with little.
-    most = 2 * -(-_POOL_SIZE // len(drawn))
-    parts = []
-    for index in drawn:
-        corners, means = candidates(slides[index], region_um)
-        free = rng.permutation(np.flatnonzero(_free(corners, views[index].taken)))[:most]
-        parts.append((np.arange(len(free)), np.full(len(free), index), corners[free], means[free]))
-    turns, *columns = (np.concatenate(column) for column in zip(*parts, strict=True))
-    chosen = np.sort(np.argsort(turns, kind="stable")[:_POOL_SIZE])
-    return Pool(*(column[chosen] for column in columns))
+def candidates_on(database: Database, entries: Sequence[Entry]) -> list[Candidate]:
+    """The imported candidates on these scans or, if there are none, the drawn ones."""
+    names = {(entry.id, entry.slide.scan.fingerprint): entry.name for entry in entries}
+    found = [
+        Candidate(
+            row["number"],
+            names[row["slide"], row["fingerprint"]],
+            Box(row["x"], row["y"], row["width"], row["height"]),
+            bool(row["imported"]),
+        )
+        for row in database.query("SELECT * FROM candidates WHERE NOT withdrawn ORDER BY number")
+        if (row["slide"], row["fingerprint"]) in names
+    ]
+    return [candidate for candidate in found if candidate.imported] or found
 
 
-def _free(corners: Integers, taken: Sequence[Box]) -> Flags:
-    free = np.ones(len(corners), bool)
-    for box in taken:
-        free &= ~overlapping(corners, box)
-    return free
+def still_free(
+    candidates: Iterable[Candidate],
+    regions: Sequence[Region],
+    entries: Sequence[Entry],
+    labels: Labels,
+) -> list[Candidate]:
+    """Those that overlap no suggested region, and are all but unlabelled."""
+    by_name, taken = {entry.name: entry for entry in entries}, defaultdict(list)
+    for region in regions:
+        taken[region.slide].append(region.box)
+    return [
+        c
+        for c in candidates
+        if not any(c.box.overlaps(box) for box in taken[c.slide])
+        and labelled_area(labels.on(by_name[c.slide]), c.box) < TAKEN_SHARE * rectangle(c.box).area
+    ]
 
 
-def _on_tissue(slide: EmbeddedSlide, size: tuple[int, int]) -> Integers:
-    """A sample of the regions, half a region apart, that are mostly tissue."""
-    grid, whole, (width, height) = slide.grid, slide.slide.box, size
-    starts, firsts, lasts = [], [], []
-    for side, length, cells in (
-        (height, whole.height, grid.rows),
-        (width, whole.width, grid.columns),
-    ):
-        stride = max(side // 2 + side % 2, round(grid.step_x))
-        start = np.unique(np.r_[np.arange(0, length - side, stride), length - side])
-        starts.append(start)
-        firsts.append(np.minimum(start // grid.step_x, cells - 1).astype(int))
-        lasts.append(np.minimum(np.ceil((start + side) / grid.step_x), cells).astype(int))
-    tissue = ~slide.glass & ~slide.store.unread
-    sums = np.pad(tissue, (1, 0)).cumsum(axis=0, dtype=np.int32).cumsum(axis=1, dtype=np.int32)
-    bands = sums[lasts[0]] - sums[firsts[0]]
-    shares = (bands[:, lasts[1]] - bands[:, firsts[1]]) / np.outer(
-        lasts[0] - firsts[0], lasts[1] - firsts[1]
-    )
-    # A thin biopsy fills no region by half.
-    enough = (shares >= min(_LEAST_TISSUE, shares.max() / 2)) & (shares > 0)
-    sample = np.random.default_rng(0).permutation(np.argwhere(enough))[:_MOST_A_SLIDE]
-    ys, xs = starts[0][sample[:, 0]], starts[1][sample[:, 1]]
-    return np.stack([xs, ys, xs + width, ys + height], axis=1)
+def add_candidates(database: Database, places: Iterable[tuple[Entry, Box]], imported: bool) -> None:
+    """One that is already there is not added again."""
+    with database.transaction() as connection:
+        columns = "slide, fingerprint, x, y, width, height, imported"
+        rows = connection.execute(f"SELECT {columns} FROM candidates WHERE NOT withdrawn")
+        known = set(map(tuple, rows))
+        for entry, box in places:
+            row = {"slide": entry.id, "fingerprint": entry.slide.scan.fingerprint, **asdict(box)}
+            if (key := (*row.values(), imported)) not in known:
+                known.add(key)
+                insert(connection, "candidates", row | {"imported": imported})
+
+
+def withdraw_candidates(database: Database) -> None:
+    with database.transaction() as connection:
+        connection.execute("UPDATE candidates SET withdrawn = 1")
+
+
+def read_regions(
+    sources: Sources, entries: Sequence[Entry], slide: str | None = None
+) -> list[tuple[Entry, Box]]:
+    """Regions on training slides, from GeoJSON or from CSV lists of slide, x, y, width, height."""
+    places, pairing = [], Pairing(entries)
+    for file in given_files(sources, entries):
+        if file.suffix.lower() in TABLE_ENDINGS:
+            found = _listed(file, entries)
+        else:
+            entry = find(entries, slide) if slide else pairing.slide_of(file)
+            found = [(entry, bounds) for bounds in _drawn(file, entry)]
+        if not found:
+            raise LabelFileError(
+                f"{file.name} holds no regions.\nDraw rectangles, and export them."
+            )
+        places += [(entry, _on_training_slide(file, entry, bounds)) for entry, bounds in found]
+        if len(places) > _MOST_IMPORTED:
+            raise HistoloopError(f"There are over {_MOST_IMPORTED:,} regions.\nGive fewer.")
+    return places
+
+
+def save_grades(
+    database: Database, round: int, rows: Iterable[tuple[int, str, Mapping[int, float]]]
+) -> None:
+    """Each row is a candidate's number, a reader, and grades by class id."""
+    with database.transaction() as connection:
+        for number, reader, grades in rows:
+            row = {"candidate": number, "round": round, "reader": reader}
+            insert(connection, "grades", row | {"grades": json.dumps(grades)})
+
+
+def grades_of(database: Database, round: int, labels: Labels) -> dict[int, list[dict[int, float]]]:
+    """By candidate, each reader's grades by class id. Merged classes take their worse grade."""
+    latest = {
+        (row["candidate"], row["reader"].casefold()): json.loads(row["grades"])
+        for row in database.query("SELECT * FROM grades WHERE round = ? ORDER BY number", round)
+    }
+    by_candidate = defaultdict(list)
+    for (number, _), grades in latest.items():
+        best_first = sorted(grades.items(), key=lambda item: -item[1])
+        by_candidate[number].append({labels.merges.get(int(c), int(c)): g for c, g in best_first})
+    return dict(by_candidate)
+
+
+def _listed(file: Path, entries: Sequence[Entry]) -> list[tuple[Entry, Sequence[float]]]:
+    found: list[tuple[Entry, Sequence[float]]] = []
+    for row in read_table(file, "slide"):
+        x, y, width, height = (row.number(name) for name in ("x", "y", "width", "height"))
+        if x is None or y is None or not width or not height:
+            raise row.error("it lacks x, y, width or height.\nGive all four, in level-0 pixels.")
+        found.append((find(entries, row["slide"]), (x, y, x + width, y + height)))
+    return found
+
+
+def _drawn(file: Path, entry: Entry) -> list[Sequence[float]]:
+    """The bounds of a file's region frames or, if it has none, of all its shapes."""
+    content = read_labels(file, entry.slide)
+    if not isinstance(content, Drawing):
+        raise LabelFileError(f"{file.name} is a mask.\nGive regions as GeoJSON or as a CSV list.")
+    return [shape.bounds for shape in content.frames or (area for _, area in content.areas)]
+
+
+def _on_training_slide(file: Path, entry: Entry, bounds: Sequence[float]) -> Box:
+    if entry.split == "test":
+        raise LabelFileError(
+            f"{file.name} has a region on {entry.name}, which is a test slide.\n"
+            "Leave it out: test slides are never trained on."
+        )
+    left, top = (max(0, math.floor(edge)) for edge in bounds[:2])
+    whole = entry.slide.box
+    right, bottom = min(whole.width, math.ceil(bounds[2])), min(whole.height, math.ceil(bounds[3]))
+    if right <= left or bottom <= top:
+        raise LabelFileError(
+            f"{file.name} has a region outside {entry.name} ({whole.width} × {whole.height} px).\n"
+            "Check that it is in that slide's full-resolution pixels."
+        )
+    return Box.between(left, top, right, bottom)

@@ -140,16 +140,16 @@ def find(entries: Sequence[Entry], name: str) -> Entry:
 def _listed(item: Opened, old: Entry | None, new_id: int) -> Entry:
     """A new entry, or the old one with whatever the listing says anew."""
     listing, slide = item.listing, item.slide
-    if old is None:
-        old = Entry(new_id, slide, item.stamp, False, None, "train", None, None)
-    elif old.slide.scan.fingerprint != slide.scan.fingerprint:
+    old = old or Entry(new_id, slide, item.stamp, False, None, "train", None, None)
+    if old.um_per_px_listed and not listing.um_per_px:
+        slide = replace(slide, um_per_px=old.slide.um_per_px)
+    if old.slide.scan.fingerprint != slide.scan.fingerprint:
         if old.slide.path != slide.path and old.slide.path.exists() and not old.removed:
             raise name_clash(old.slide.path, slide.path)
         _warn_of_rescan(slide)
-    keep_size = old.um_per_px_listed and not listing.um_per_px
     return Entry(
         old.id,
-        replace(slide, name=old.name, um_per_px=(old.slide if keep_size else slide).um_per_px),
+        replace(slide, name=old.name),
         item.stamp,
         old.um_per_px_listed or bool(listing.um_per_px),
         listing.patient or old.patient,
@@ -161,9 +161,10 @@ def _listed(item: Opened, old: Entry | None, new_id: int) -> Entry:
 
 def _warn_of_rescan(slide: Slide) -> None:
     log.warning(
-        "%s is a different scan from before, now %d × %d px. Labels on the earlier scan are held "
-        "out, and return if that file does.",
-        *(slide.path.name, slide.box.width, slide.box.height),
+        "%s is a different scan from before, now %d × %d px, taken to be at %.4g µm/px (a "
+        "list's um_per_px corrects that). Labels count only on the scan that they were made on, "
+        "and return when it does.",
+        *(slide.path.name, slide.box.width, slide.box.height, slide.um_per_px),
     )
 
 

@@ -23,7 +23,8 @@ from histoloop.project.entry import Entry
 from histoloop.project.label_log import Labels
 from histoloop.project.settings import SETTINGS_FILE, Settings
 from histoloop.project.splits import leaked, spread
-from histoloop.slides.glass import glass_file
+from histoloop.slides.glass import glass_file, glass_grids
+from histoloop.slides.tissue import TissueSlide
 
 log = logging.getLogger(__name__)
 
@@ -72,8 +73,7 @@ class Cohort:
     ) -> EmbeddedSlide:
         """The slide with whatever features it has so far. This may read it, to find its glass."""
         skip_glass = self._settings.skip_glass if skip_glass is None else skip_glass
-        # Labels on a test slide must not change its map.
-        layer = labels.on(entry) if entry.split == "train" else {}
+        layer = _trained_on(entry, labels)
         key = entry.slide, space.id, skip_glass
         if entry.id in self._opened:
             old_key, old_layer, slide = self._opened[entry.id]
@@ -84,6 +84,13 @@ class Cohort:
         slide = EmbeddedSlide(entry.slide, space, self.cache, skip_glass, labelled)
         self._opened[entry.id] = key, layer, slide
         return slide
+
+    def tissue(self, entry: Entry, labels: Labels, skip_glass: bool | None = None) -> TissueSlide:
+        """Like `open`, for a method that uses no features."""
+        skip_glass = self._settings.skip_glass if skip_glass is None else skip_glass
+        grid, layer = glass_grids(entry.slide)[1], _trained_on(entry, labels)
+        labelled = _tissue_cells(layer, self.glass_class(labels), grid)
+        return TissueSlide(entry.slide, grid, self.cache, skip_glass, labelled)
 
     def peek(self, entry: Entry, space: FeatureSpace, labels: Labels) -> EmbeddedSlide | None:
         """Like `open`, but None where that would have to read the slide."""
@@ -162,6 +169,11 @@ def training_slides(catalog: Catalog) -> list[Entry]:
     raise HistoloopError(
         "The project has no training slides.\nAdd some, or give some the split 'train' in a list."
     )
+
+
+def _trained_on(entry: Entry, labels: Labels) -> Layer:
+    """Labels on a test slide must not change its map."""
+    return labels.on(entry) if entry.split == "train" else {}
 
 
 def _tissue_cells(layer: Layer, glass_class: int | None, grid: Grid) -> Flags | None:

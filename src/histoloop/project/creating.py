@@ -4,20 +4,22 @@ import logging
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from statistics import median
 from typing import Any
 
-from histoloop.encoders.scale import scale_count
+from histoloop.encoders.scale import scale_count, working_scale
 from histoloop.encoders.weights import encoder_name
-from histoloop.errors import BatchError, HistoloopError
+from histoloop.errors import BatchError, HistoloopError, choose
 from histoloop.files import PathLike, locked, replacing
 from histoloop.labels.classes import GLASS_NAME, TissueClass, name_key, parse_classes
 from histoloop.labels.matching import Matcher
-from histoloop.methods import method_named
+from histoloop.methods import DEFAULT_METHOD, METHODS
 from histoloop.project.catalog import Catalog
 from histoloop.project.database import DATABASE_FILE, Database, insert
 from histoloop.project.opening import open_slides
 from histoloop.project.settings import Settings
 from histoloop.project.slide_list import Sources, list_slides
+from histoloop.slides.slide import Slide
 
 log = logging.getLogger(__name__)
 
@@ -33,14 +35,16 @@ def create(
 ) -> list[str]:
     """`options` are settings, with None where we choose. Returns the slides' failures."""
     _refuse_existing(folder)
-    tissue_classes = parse_classes(classes)
+    tissue_classes, avoid_color = parse_classes(classes)
+    choose("method", options["method"], METHODS)
     chosen = {
         "um_per_px": 1 if options["um_per_px"] is None else options["um_per_px"],
+        "method": options["method"].strip().lower(),
+        "avoid_color": avoid_color,
         "encoder": encoder_name(options["encoder"]),
         "glass_class": _glass_class(tissue_classes, options["glass_class"]),
     }
     settings = Settings.checked(options | chosen, "The project")
-    method = method_named(settings.method)
     opened, failures = open_slides(list_slides(slides), slide_um_per_px)
     if not opened:
         raise BatchError(failures)
@@ -62,11 +66,21 @@ def create(
             catalog = Catalog(database)
             catalog.add(opened, test_share, seed)
             entries = [e for e in catalog.all() if e.split == "train"] or catalog.all()
-            training = [entry.slide for entry in entries]
-            scale = options["um_per_px"] or method.working_scale(training, settings.region_um)
-            scales = {"um_per_px": float(scale), "scales": scale_count(training)}
-            settings.model_copy(update=scales).save(folder)
+            _with_scales(settings, [e.slide for e in entries], options["um_per_px"]).save(folder)
     return failures
+
+
+def _with_scales(settings: Settings, slides: Sequence[Slide], given: float | None) -> Settings:
+    """Each method at its usual scale for these slides, and the project's own at `given`."""
+    own = float(f"{median(slide.um_per_px for slide in slides):.3g}")
+    scales = {name: max(settings.scale_of(name), own) for name in METHODS}
+    scales[DEFAULT_METHOD] = working_scale(slides, settings.region_um)
+    scales[settings.method] = given or scales[settings.method]
+    return settings.changed(
+        um_per_px=scales.pop(DEFAULT_METHOD),
+        scales=scale_count(slides),
+        **{name: {"um_per_px": scale} for name, scale in scales.items()},
+    )
 
 
 def _refuse_existing(folder: Path) -> None:

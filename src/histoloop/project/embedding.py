@@ -2,7 +2,7 @@
 
 from histoloop.errors import OutputError, SlideError, finish_batch
 from histoloop.maps.outputs import OutputFolder
-from histoloop.project.candidates import candidates
+from histoloop.project.pool import candidates
 from histoloop.project.workspace import Workspace
 
 
@@ -19,8 +19,7 @@ def embed(workspace: Workspace, device: str | None, pictures: OutputFolder | Non
             from histoloop.maps.overlay import GLASS_ENDING, write_glass_picture
 
             try:
-                name = entry.name + GLASS_ENDING
-                pictures.write(name, write_glass_picture, entry.slide, slide.grid, slide.skipped)
+                pictures.write(entry.name + GLASS_ENDING, write_glass_picture, slide)
             except (SlideError, OutputError) as error:
                 failures.append(str(error))
     return finish_batch([entry.name for entry in finished], failures)

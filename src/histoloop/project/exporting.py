@@ -29,9 +29,10 @@ def export_labels(
 ) -> list[Path]:
     writers, labels = writers_for(formats), workspace.log.snapshot(position)
     files, failures = [], []
+    um_per_px = workspace.settings.scale_of(workspace.settings.method)
     for entry in workspace.catalog.current():
         if layer := labels.on(entry):
-            content = _LabelledSlide(entry.slide, layer, labels, workspace.settings.um_per_px)
+            content = _LabelledSlide(entry.slide, layer, labels, um_per_px)
             for ending, write in writers:
                 try:
                     files.append(folder.write(entry.name + ending, write, content))

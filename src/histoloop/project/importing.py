@@ -9,9 +9,11 @@ from pathlib import Path
 from histoloop.errors import HistoloopError, SlideError, finish_batch
 from histoloop.labels.classes import MARKS
 from histoloop.labels.coverage import Outline
+from histoloop.labels.formats import read_labels
 from histoloop.labels.history import Purpose, Source
-from histoloop.labels.reading import read_shapes, vanishing
+from histoloop.labels.reading import shapes_in
 from histoloop.labels.shapes import Layer, Shape, area_of, flatten
+from histoloop.labels.updates import uncovered
 from histoloop.progress import progress
 from histoloop.project.catalog import find
 from histoloop.project.entry import Entry
@@ -42,22 +44,32 @@ def import_labels(
     replace: bool,
 ) -> list[Imported]:
     entries = workspace.catalog.current()
-    files, pairing = _files(sources, workspace.catalog.all()), Pairing(entries)
+    files, pairing = given_files(sources, workspace.catalog.all()), Pairing(entries)
     chosen = find(entries, slide) if slide else None
     action, imported, failures = new_id(), [], []
     seen: dict[object, Path] = {}
     with workspace.lock("import", "importing"), progress("Importing", len(files)) as advance:
         labels = workspace.log.snapshot()
-        matcher, reader = labels.matcher(dict(mapping)), labels.reader(reader)
+        matcher, reader = workspace.matcher(labels, mapping), labels.reader(reader)
         for file in files:
             try:
                 entry = chosen or pairing.slide_of(file)
-                edit = label_edit(entry, reader, Source.IMPORTED, purpose, file.name, action=action)
+                content = read_labels(file, entry.slide)
+                source = Source.ACCEPTED if content.model else Source.IMPORTED
+                edit = label_edit(
+                    entry,
+                    reader,
+                    source,
+                    purpose,
+                    origin=file.name,
+                    model=content.model,
+                    action=action,
+                )
                 if (other := seen.setdefault(edit.import_key, file)) != file:
                     raise _would_replace(f"{file} has the same name as {other}.", entry)
-                shapes = read_shapes(file, entry.slide, matcher)
-                same = (e for e in labels.edits_on(entry) if e.import_key == edit.import_key)
-                earlier = [shape for old in same for shape in labels.shapes(old)]
+                shapes = shapes_in(content, file, entry.slide, matcher)
+                same = [e for e in labels.edits_on(entry) if e.import_key == edit.import_key]
+                earlier = labels.shapes(same[-1]) if same else []
                 if not replace:
                     _refuse_loss(file, entry, earlier, shapes, labels)
             except HistoloopError as error:
@@ -67,6 +79,8 @@ def import_labels(
                 advance(1)
             if changed := shapes != earlier:
                 workspace.log.append(edit, shapes)
+            if content.model:
+                log.info("%s is a model's map: it is trained on, but is never truth.", file.name)
             layer = flatten(shapes)
             _warn_of_placing(workspace, file, entry, layer, labels)
             names = _names(labels)
@@ -75,7 +89,7 @@ def import_labels(
     return finish_batch(imported, failures)
 
 
-def _files(sources: Sources, entries: Sequence[Entry]) -> list[Path]:
+def given_files(sources: Sources, entries: Sequence[Entry]) -> list[Path]:
     files = []
     for path in as_paths(sources):
         if not path.exists():
@@ -94,17 +108,17 @@ def _names(labels: Labels) -> dict[int, str]:
 def _refuse_loss(
     file: Path, entry: Entry, earlier: Sequence[Shape], shapes: Sequence[Shape], labels: Labels
 ) -> None:
-    if lost := vanishing(earlier, shapes):
+    if lost := uncovered(earlier, shapes):
         names, areas = _names(labels), defaultdict[str, float](float)
         for meaning, geometry in lost:
             areas[names[meaning]] += entry.slide.mm2(geometry.area)
         listed = ", ".join(f"{mm2:.3g} mm² of {name}" for name, mm2 in areas.items())
         x, y, *_ = max((shape.geometry for shape in lost), key=lambda g: g.area).bounds
         raise _would_replace(
-            f"{file.name} was imported before, and some of those labels are not in it now: "
-            f"{listed} (the largest near x {x:.0f}, y {y:.0f}).",
+            f"{file.name} was imported before, and some of those labels are gone from it or have "
+            f"another class: {listed} (the largest near x {x:.0f}, y {y:.0f}).",
             entry,
-            "Pass --replace to drop them. ",
+            "Pass --replace if you meant that. ",
         )
 
 

@@ -4,6 +4,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import asdict
+from functools import partial
 from uuid import uuid4
 
 import numpy as np
@@ -15,6 +16,7 @@ from histoloop.labels.fusion import fuse
 from histoloop.labels.history import Edit, Kind, Purpose, Source, in_force, merges
 from histoloop.labels.matching import Matcher
 from histoloop.labels.shapes import Layer, Shape, flatten
+from histoloop.labels.updates import in_painting_order
 from histoloop.project.database import Database, insert
 from histoloop.project.entry import Entry
 
@@ -42,13 +44,19 @@ class LabelLog:
         return Labels(self, self._edits[:position], classes)
 
     def append(self, edit: Edit, shapes: Sequence[Shape] = ()) -> None:
-        """Save an edit. One whose id is already in the log is not saved again."""
-        blobs = shapely.to_wkb(np.array([shape.geometry for shape in shapes], object))
-        rows = [(edit.id, n, shape.meaning, blobs[n]) for n, shape in enumerate(shapes)]
+        self.append_all([(edit, shapes)])
+
+    def append_all(self, edits: Sequence[tuple[Edit, Sequence[Shape]]]) -> None:
+        """Save all the edits or none. One whose id is already in the log is not saved again."""
+        rows = [
+            [(edit.id, n, shape.meaning, shape.geometry.wkb) for n, shape in enumerate(shapes)]
+            for edit, shapes in edits
+        ]
         with self._database.transaction() as connection:
-            if not connection.execute("SELECT 1 FROM edits WHERE id = ?", [edit.id]).fetchone():
-                insert(connection, "edits", asdict(edit))
-                connection.executemany("INSERT INTO shapes VALUES (?, ?, ?, ?)", rows)
+            for (edit, _), own in zip(edits, rows, strict=True):
+                if not connection.execute("SELECT 1 FROM edits WHERE id = ?", [edit.id]).fetchone():
+                    insert(connection, "edits", asdict(edit))
+                    connection.executemany("INSERT INTO shapes VALUES (?, ?, ?, ?)", own)
 
     def add_class(self, name: str, value: int | None, color: str | None) -> TissueClass:
         with self._database.transaction() as connection:
@@ -74,7 +82,10 @@ class LabelLog:
             by_reader = defaultdict(list)
             for edit in edits:
                 by_reader[edit.reader].append(edit)
-            layers = [flatten(self.shapes(own, merged)) for own in by_reader.values()]
+            layers = [
+                flatten(in_painting_order(own, partial(self.shapes, merged=merged)))
+                for own in by_reader.values()
+            ]
             self._layers[slot] = key, fuse(layers)
         return self._layers[slot][1]
 
@@ -114,8 +125,8 @@ class Labels:
     def shapes(self, edit: Edit) -> list[Shape]:
         return self._log.shapes([edit], self.merges)
 
-    def matcher(self, mapping: dict[str, str] | None = None) -> Matcher:
-        return Matcher(self.all_classes, self.merges, mapping or {})
+    def matcher(self) -> Matcher:
+        return Matcher(self.all_classes, self.merges, {})
 
     def reader(self, name: str) -> str:
         """The log's spelling of a reader's name, so that a change of case makes no new reader."""
@@ -142,13 +153,17 @@ def label_edit(
     reader: str,
     source: Source,
     purpose: Purpose = Purpose.TRAINING,
+    *,
     origin: str | None = None,
+    model: str | None = None,
     id: str | None = None,
     action: str | None = None,
 ) -> Edit:
     id = id or new_id()
     scan = entry.slide.scan.fingerprint
-    return Edit(id, action or id, Kind.LABEL, reader, entry.id, scan, source, purpose, origin)
+    return Edit(
+        id, action or id, Kind.LABEL, reader, entry.id, scan, source, purpose, origin, model
+    )
 
 
 def _edit(row: sqlite3.Row) -> Edit:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from histoloop.encoders.embedded import EmbeddedSlide
 from histoloop.errors import HistoloopError, choose
 from histoloop.files import PathLike
+from histoloop.geometry import Box
 from histoloop.labels.classes import EXCLUDED
 from histoloop.maps.outputs import OutputFolder
 from histoloop.progress import Advance
@@ -43,18 +43,22 @@ def job_for(
     labels: Labels,
     device: str | None = None,
     for_scoring: bool = False,
+    area: Box | None = None,
 ) -> Job:
     """`target` is a slide of the project, or one from outside it."""
     cohort, skip_glass = workspace.cohort, model.card.skip_glass and workspace.settings.skip_glass
 
     def make(advance: Advance) -> "Map":
         if isinstance(target, Slide):
-            slide, excluded = EmbeddedSlide(target, model.space, cohort.cache, skip_glass), []
+            slide, excluded = model.view(target, cohort.cache, skip_glass), []
         else:
-            slide = cohort.open(target, model.space, labels, skip_glass)
+            slide = (
+                cohort.open(target, model.space, labels, skip_glass)
+                if model.space
+                else cohort.tissue(target, labels, skip_glass)
+            )
             excluded = [] if for_scoring else labels.on(target).get(EXCLUDED, [])
-        slide.embed(device or workspace.settings.device, True, advance)
-        return model.map_of(slide, excluded)
+        return model.map_of(slide, device or workspace.settings.device, advance, excluded, area)
 
     return Job(target if isinstance(target, Slide) else target.slide, make)
 

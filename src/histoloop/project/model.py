@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import safetensors.numpy
+from numpy.typing import NDArray
 from shapely import Polygon
 
 from histoloop.encoders.embedded import EmbeddedSlide
@@ -15,16 +16,18 @@ from histoloop.encoders.space import FeatureSpace
 from histoloop.encoders.store import release_maps
 from histoloop.errors import HistoloopError
 from histoloop.files import PathLike, key_of
-from histoloop.geometry import Floats
+from histoloop.geometry import Box
 from histoloop.labels.classes import TissueClass
 from histoloop.maps.outputs import OutputFolder
 from histoloop.methods import Predictor, method_named
-from histoloop.progress import Advance, progress
-from histoloop.project.model_card import MODEL_FORMAT, Card
+from histoloop.methods.card import MODEL_FORMAT, Card
+from histoloop.progress import Advance, part_of, progress
 from histoloop.project.opening import open_slides
 from histoloop.project.segmenting import Job, Segmented, write_maps
 from histoloop.project.slide_list import Sources, list_slides
+from histoloop.slides.glass import glass_grids
 from histoloop.slides.slide import Slide
+from histoloop.slides.tissue import TissueSlide
 
 if TYPE_CHECKING:
     from histoloop.maps.map import Map
@@ -35,7 +38,7 @@ _PREFIX = "method."
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     card: Card
-    space: FeatureSpace
+    space: FeatureSpace | None  # None where its method uses no features.
     predictor: Predictor
 
     def __repr__(self) -> str:
@@ -61,17 +64,18 @@ class Model:
         try:
             with safetensors.safe_open(path, "numpy") as file:
                 saved = json.loads(file.metadata()["histoloop"])
-                arrays: dict[str, Floats] = {k: file.get_tensor(k) for k in file.keys()}  # noqa: SIM118
+                arrays: dict[str, NDArray[Any]] = {k: file.get_tensor(k) for k in file.keys()}  # noqa: SIM118
             if saved["format"] > MODEL_FORMAT:
                 raise HistoloopError(
                     f"{path.name} was saved by a newer histoloop.\nUpgrade histoloop to use it."
                 )
             card = Card.model_validate(saved)
-            space = FeatureSpace.from_saved(card.features, arrays)
+            space = FeatureSpace.from_saved(card.features, arrays) if card.features else None
             own = {k.removeprefix(_PREFIX): a for k, a in arrays.items() if k.startswith(_PREFIX)}
-            if card.id != model_id(space, own):
+            if card.id != model_id(space, card.settings, own):
                 raise ValueError("its weights are damaged")
-            return cls(card, space, method_named(card.method).load(own))
+            predictor = method_named(card.method).load(own, card.settings, card.region_um)
+            return cls(card, space, predictor)
         except (safetensors.SafetensorError, ValueError, KeyError, TypeError):
             raise HistoloopError(
                 f"{path.name} is not a histoloop model, or is damaged.\n"
@@ -79,7 +83,7 @@ class Model:
             ) from None
 
     def to_bytes(self) -> bytes:
-        arrays = self.space.to_saved()[1]
+        arrays = self.space.to_saved()[1] if self.space else {}
         arrays |= {_PREFIX + name: array for name, array in self.predictor.arrays().items()}
         return safetensors.numpy.save(arrays, {"histoloop": self.card.model_dump_json()})
 
@@ -94,7 +98,7 @@ class Model:
     ) -> "Map":
         """Map any slide. `slide_um_per_px` is for a file that lacks a plausible pixel size."""
         slide = slide if isinstance(slide, Slide) else Slide.open(slide, slide_um_per_px)
-        with progress(f"Embedding {slide.name}", 1) as advance:
+        with progress(f"Mapping {slide.name}", 1) as advance:
             return self._job(slide, device).make(advance)
 
     def segment_to(
@@ -113,28 +117,45 @@ class Model:
         folder = OutputFolder(out, overwrite, [job.slide.path for job in jobs])
         return write_maps(jobs, folder, formats, failures)
 
-    def map_of(self, slide: EmbeddedSlide, excluded: Sequence[Polygon] = ()) -> "Map":
-        """Map a slide that is already embedded in this model's space."""
+    def view(self, slide: Slide, cache: Path, skip_glass: bool) -> TissueSlide:
+        """A slide with no labels, as this model's method sees it."""
+        if self.space:
+            return EmbeddedSlide(slide, self.space, cache, skip_glass)
+        return TissueSlide(slide, glass_grids(slide)[1], cache, skip_glass)
+
+    def map_of(
+        self,
+        slide: TissueSlide,
+        device: str,
+        advance: Advance,
+        excluded: Sequence[Polygon] = (),
+        area: Box | None = None,
+    ) -> "Map":
+        """Map a slide, or only an area of it. The calls to `advance` add up to 1."""
         from histoloop.maps.map import Map
 
-        card = self.card
-        provenance = {"model": card.id, "round": str(card.round), "histoloop": card.histoloop}
-        return Map(slide, self.predictor, card.classes, card.glass_class, provenance, excluded)
+        if isinstance(slide, EmbeddedSlide):  # Its time all goes on embedding.
+            slide.embed(device, True, advance)
+            advance = part_of(advance, 0)
+        return Map(slide, self.predictor.on(device), self.card, advance, excluded, area)
 
     def _job(self, slide: Slide, device: str) -> Job:
         def make(advance: Advance) -> "Map":
             # With no project there is nowhere that features of a patient's slide should stay.
             with TemporaryDirectory(prefix="histoloop-") as cache:
                 try:
-                    embedded = EmbeddedSlide(slide, self.space, Path(cache), self.card.skip_glass)
-                    embedded.embed(device, False, advance)
-                    return self.map_of(embedded)
+                    seen = self.view(slide, Path(cache), self.card.skip_glass)
+                    return self.map_of(seen, device, advance)
                 finally:
                     release_maps()
 
         return Job(slide, make)
 
 
-def model_id(space: FeatureSpace, arrays: dict[str, Floats]) -> str:
+def model_id(
+    space: FeatureSpace | None, settings: dict[str, Any], arrays: dict[str, NDArray[Any]]
+) -> str:
     """The same for models that give the same probabilities."""
-    return key_of(space.id, *(arrays[name].tobytes() for name in sorted(arrays)))
+    return key_of(
+        space and space.id, settings, *(arrays[name].tobytes() for name in sorted(arrays))
+    )

@@ -20,13 +20,18 @@ def label_files(folder: Path, entries: Sequence[Entry]) -> list[Path]:
     slides = {entry.slide.path.resolve() for entry in entries}
     return [
         path
-        for path in sorted(folder.iterdir())
+        for path in sorted(folder.iterdir(), key=_counting_order)
         if path.suffix.lower() in READERS
         and path.is_file()
         and not path.name.startswith(".")
         and not path.name.endswith(_PICTURES)
         and path.resolve() not in slides
     ]
+
+
+def _counting_order(path: Path) -> list[str]:
+    """Later files lie over earlier ones, so a.round10 must follow a.round9, and that a."""
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.stem.casefold()), path.name]
 
 
 class Pairing:

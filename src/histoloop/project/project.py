@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from shapely.geometry.base import BaseGeometry
 
@@ -16,17 +16,20 @@ from histoloop.labels.history import Purpose
 from histoloop.methods import DEFAULT_METHOD
 from histoloop.progress import progress
 from histoloop.project import (
+    candidates,
     creating,
     editing,
     embedding,
     exporting,
+    grading,
     importing,
     regions,
     scoring,
-    simulation,
+    simulated_reader,
     suggesting,
     training,
 )
+from histoloop.project.candidates import Candidate
 from histoloop.project.catalog import Added, find
 from histoloop.project.label_log import DEFAULT_READER
 from histoloop.project.mapping import job_for, output_folder, segment
@@ -42,6 +45,7 @@ from histoloop.project.workspace import Workspace
 from histoloop.slides.slide import Slide
 
 if TYPE_CHECKING:
+    from histoloop.evaluation.study import Study
     from histoloop.maps.map import Map
 
 
@@ -141,14 +145,17 @@ class Project:
 
     def suggest(
         self,
-        n: int = 8,
+        n: int | None = None,
         *,
         strategy: str | None = None,
         seed: int = 0,
         out: PathLike | None = None,
         overwrite: bool = False,
     ) -> list[Region]:
-        """The round's `n` regions, less those labelled since. `out` gets them as GeoJSON."""
+        """The round's `n` regions, less those labelled since. `out` gets them as GeoJSON.
+
+        By default `n` is the setting regions_a_round: 8, or 4 for the strategy `graded`.
+        """
         workspace = self._workspace
         folder = None if out is None else output_folder(workspace, out, overwrite)
         found = suggesting.suggest(workspace, n, strategy, _checked(seed))
@@ -161,6 +168,44 @@ class Project:
         numbers = (r.number if isinstance(r, Region) else r for r in unwanted)
         regions.skip(self._workspace.database, numbers)
 
+    @property
+    def candidates(self) -> list[Candidate]:
+        """The imported candidates that are still free or, if none were, those drawn for grading."""
+        return grading.free_candidates(self._workspace)
+
+    def import_candidates(self, sources: Sources, *, slide: str | None = None) -> None:
+        """Add regions from GeoJSON or CSV. From then on, every strategy chooses among them."""
+        places = candidates.read_regions(sources, self._workspace.catalog.current(), slide)
+        candidates.add_candidates(self._workspace.database, places, imported=True)
+
+    def clear_candidates(self) -> None:
+        """Let strategies choose from all the tissue again."""
+        candidates.withdraw_candidates(self._workspace.database)
+
+    def to_grade(self, *, seed: int = 0) -> list[Candidate]:
+        """The candidates whose maps need grades. Where none were imported, it draws some."""
+        return grading.to_grade(self._workspace, _checked(seed))
+
+    def write_grade_sheet(self, out: PathLike, *, seed: int = 0, overwrite: bool = False) -> Path:
+        """Write a picture of the latest map of each of `to_grade`, and a CSV file to fill in."""
+        folder = output_folder(self._workspace, out, overwrite)
+        return grading.write_sheet(self._workspace, folder, _checked(seed))
+
+    def grade(
+        self,
+        candidate: Candidate | int,
+        grades: Mapping[str, float],
+        *,
+        reader: str = DEFAULT_READER,
+    ) -> None:
+        """Grade the latest map of a candidate from 0 to 5, for each class that is present."""
+        number = candidate.number if isinstance(candidate, Candidate) else candidate
+        grading.grade(self._workspace, number, grades, reader)
+
+    def import_grades(self, sheets: Sources, *, reader: str = DEFAULT_READER) -> int:
+        """Read filled-in sheets, and say how many rows had grades."""
+        return grading.import_grades(self._workspace, sheets, reader)
+
     def import_labels(
         self,
         sources: Sources,
@@ -171,9 +216,9 @@ class Project:
         audit: bool = False,
         replace: bool = False,
     ) -> list[importing.Imported]:
-        """Import QuPath GeoJSON and index masks, paired with slides by name.
+        """Import QuPath GeoJSON, index masks and painted maps, paired with slides by name.
 
-        `mapping` takes a file's names or values, or "*" for any other, to a class or "skip".
+        `mapping` takes a file's names, values or colours ("*" for the rest) to a class or "skip".
         """
         return importing.import_labels(
             self._workspace, sources, slide, mapping or {}, reader, _purpose(audit), replace
@@ -211,13 +256,25 @@ class Project:
     ) -> TissueClass:
         return self._workspace.log.add_class(name, value, color)
 
-    def merge_classes(self, name: str, into: str, *, reader: str = DEFAULT_READER) -> None:
-        """Read one class's labels as another's from now on. It can be undone."""
-        editing.merge_classes(self._workspace, name, into, reader)
+    def merge_classes(
+        self, names: Sequence[str], into: str, *, reader: str = DEFAULT_READER
+    ) -> None:
+        """Read one or more classes' labels as another's from now on. It can be undone."""
+        editing.merge_classes(self._workspace, _names(names), into, reader)
 
-    def train(self, method: str | None = None, *, seed: int = 0) -> Model:
-        """Learn from the labels on the training slides, and close the round."""
-        return training.train(self._workspace, method, _checked(seed))
+    def train(
+        self,
+        method: str | None = None,
+        *,
+        seed: int = 0,
+        minutes: float | None = None,
+        device: str | None = None,
+    ) -> Model:
+        """Learn from the labels on the training slides, and close the round.
+
+        `minutes` stops a network's training early. An interrupted training resumes.
+        """
+        return training.train(self._workspace, method, _checked(seed), minutes, device)
 
     def model(self, round: int | None = None) -> Model:
         """The model of a round; by default the last."""
@@ -228,7 +285,7 @@ class Project:
         workspace = self._workspace
         entry = find(workspace.catalog.current(), slide)
         job = job_for(workspace, self.model(round), entry, workspace.log.snapshot())
-        with progress(f"Embedding {entry.name}", 1) as advance:
+        with progress(f"Mapping {entry.name}", 1) as advance:
             return job.make(advance)
 
     def segment(
@@ -285,38 +342,77 @@ class Project:
         workspace = self._workspace
         known, entries = Truth(workspace, truth, {}), workspace.catalog.current()
         for region in suggested:
-            simulation.reveal(workspace, known, find(entries, region.slide), region)
+            simulated_reader.reveal(workspace, known, find(entries, region.slide), region.box)
 
     def simulate(
         self,
         truth: PathLike,
         *,
         rounds: int = 3,
-        n: int = 8,
+        n: int | None = None,
         strategies: Sequence[str] = (),
+        methods: Sequence[str] = (),
         seeds: int = 5,
+        start: PathLike | None = None,
+        reveal_slides: int | Literal["all"] | None = None,
+        reveal_patches: int | None = None,
+        minutes: float | None = None,
         mapping: Mapping[str, str] | None = None,
         out: PathLike | None = None,
         overwrite: bool = False,
-    ) -> simulation.Simulation:
+    ) -> "Study":
         """Play the reader from the truth, leaving the project's own labels and rounds untouched.
 
-        By default it compares the project's strategy with random. `out` gets the curves.
+        Every method is run with every strategy: by default the project's, and random. All runs
+        begin from `start`, if given: "random:N", "boundary:N", or a path to regions. In place of
+        rounds, `reveal_slides` labels whole slides, or `reveal_patches` patches a class on each.
+        `out` gets the curves.
         """
-        workspace = self._workspace
+        from histoloop.evaluation.curves import CURVES_PLOT, CURVES_TABLE, plot_curves, write_curves
+        from histoloop.project.protocol import Protocol
+        from histoloop.project.simulation import simulate
+
+        workspace, settings = self._workspace, self.settings
+        strategies = _names(strategies or (settings.strategy, "random"))
+        protocol = Protocol(
+            methods=_names(methods or settings.method),
+            strategies=strategies,
+            rounds=rounds,
+            n=settings.round_size(*strategies) if n is None else n,
+            seeds=seeds,
+            start=None if start is None else str(start),
+            slides=reveal_slides,
+            patches=reveal_patches,
+            minutes=minutes,
+        )
         folder = None if out is None else output_folder(workspace, out, overwrite)
         if folder:
-            folder.check(simulation.CURVES_TABLE)
-            folder.check(simulation.CURVES_PLOT)
-        strategies = [strategies] if isinstance(strategies, str) else strategies
-        result = simulation.simulate(
-            workspace,
-            Truth(workspace, truth, mapping or {}),
-            *(rounds, n, strategies or (self.settings.strategy, "random"), seeds),
-        )
+            folder.check(CURVES_TABLE)
+            folder.check(CURVES_PLOT)
+        study = simulate(workspace, Truth(workspace, truth, mapping or {}), protocol)
         if folder:
-            result.write(folder, f"{self.folder.name}: learning curves with a simulated reader")
-        return result
+            title = f"{self.folder.name}: learning curves with a simulated reader"
+            folder.write(CURVES_TABLE, write_curves, study)
+            folder.write(CURVES_PLOT, plot_curves, study, title)
+        return study
+
+    def report(
+        self,
+        out: PathLike,
+        truth: PathLike | None = None,
+        *,
+        mapping: Mapping[str, str] | None = None,
+        overwrite: bool = False,
+    ) -> Path:
+        """Write one HTML page on the project's rounds and simulations, and its tables as CSV."""
+        from histoloop.project.reporting import write_report
+
+        return write_report(self._workspace, Path(out), truth, mapping or {}, overwrite)
+
+
+def _names(names: Sequence[str]) -> tuple[str, ...]:
+    many = [names] if isinstance(names, str) else names
+    return tuple(dict.fromkeys(name.strip().lower() for name in many))
 
 
 def _purpose(audit: bool) -> Purpose:

@@ -34,6 +34,7 @@ CREATE TABLE edits (
     source TEXT,
     purpose TEXT,
     origin TEXT,
+    model TEXT,
     target TEXT,
     merged INTEGER REFERENCES classes,
     merged_into INTEGER REFERENCES classes
@@ -88,4 +89,27 @@ CREATE TABLE regions (
     seed INTEGER NOT NULL,
     labelled_before REAL NOT NULL,     -- Square pixels of labels in it when it was suggested.
     skipped INTEGER NOT NULL DEFAULT 0
+);
+
+-- Regions for readers to grade. Where there are imported ones, every strategy chooses among them.
+CREATE TABLE candidates (
+    number INTEGER PRIMARY KEY,
+    slide INTEGER NOT NULL REFERENCES slides,
+    fingerprint TEXT NOT NULL,
+    x INTEGER NOT NULL,
+    y INTEGER NOT NULL,
+    width INTEGER NOT NULL,
+    height INTEGER NOT NULL,
+    imported INTEGER NOT NULL,
+    withdrawn INTEGER NOT NULL DEFAULT 0
+);
+
+-- Only added to. A reader's latest row for a candidate and round is the one that counts.
+CREATE TABLE grades (
+    number INTEGER PRIMARY KEY,
+    time TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ')),
+    candidate INTEGER NOT NULL REFERENCES candidates,
+    round INTEGER NOT NULL REFERENCES rounds, -- Whose model made the map.
+    reader TEXT NOT NULL,
+    grades TEXT NOT NULL               -- JSON: by class id. A class that is not there has none.
 );

@@ -1,6 +1,8 @@
 """Scoring a model on the test slides."""
 
 import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +14,8 @@ from histoloop.errors import (
     finish_batch,
     some,
 )
-from histoloop.evaluation.metrics import Evaluation, confusion, overlaps, summarise
+from histoloop.evaluation.metrics import Evaluation, confusion, outcomes, summarise
+from histoloop.labels.raster import Raster
 from histoloop.progress import progress
 from histoloop.project.entry import Entry
 from histoloop.project.mapping import job_for
@@ -20,6 +23,9 @@ from histoloop.project.model import Model
 from histoloop.project.splits import leaked
 from histoloop.project.truth import Truth
 from histoloop.project.workspace import Workspace
+
+if TYPE_CHECKING:
+    from histoloop.maps.map import Map
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +49,14 @@ def scored_slides(workspace: Workspace, truth: Truth) -> list[Entry]:
     return [entry for entry in tests if truth.covers(entry)]
 
 
-def evaluate(workspace: Workspace, model: Model, truth: Truth, tests: list[Entry]) -> Evaluation:
+def evaluate(
+    workspace: Workspace,
+    model: Model,
+    truth: Truth,
+    tests: list[Entry],
+    visit: Callable[[Entry, Raster, "Map"], None] | None = None,
+) -> Evaluation:
+    """`visit` is shown each slide's truth and map, which may have taken long to make."""
     if seen := leaked(model.card.fitted_on, workspace.catalog.all()):
         raise HistoloopError(
             f"The model was fitted on {some([entry.name for entry in seen])}, or on the same "
@@ -60,13 +73,15 @@ def evaluate(workspace: Workspace, model: Model, truth: Truth, tests: list[Entry
                 raster = truth.of(entry)
                 slide_map = job_for(workspace, model, entry, labels, for_scoring=True).make(advance)
                 pairs = confusion(raster, slide_map)
+                if visit:
+                    visit(entry, raster, slide_map)
             except (SlideError, LabelFileError) as error:
                 failures.append(str(error))
                 continue
             for old, new in moves.items():
                 pairs[:, new] += pairs[:, old]
                 pairs[:, old] = 0
-            counts[entry.name] = overlaps(pairs, labels.classes)
+            counts[entry.name] = outcomes(pairs, labels.classes)
     if not counts:
         raise BatchError(failures)
     if not np.any(list(counts.values())):

@@ -33,7 +33,7 @@ def write_maps(
 ) -> Segmented:
     """Each slide's map in each format and its overlay, and the table of areas."""
     from histoloop.maps.areas import AREAS_FILE, AreaTable
-    from histoloop.maps.overlay import OVERLAY_ENDING
+    from histoloop.maps.overlay import OVERLAY_ENDING, scan_in
 
     endings = [*(writer.ending for writer in writers_for(formats)), OVERLAY_ENDING]
     folder.check(AREAS_FILE)
@@ -46,6 +46,16 @@ def write_maps(
             try:
                 for ending in endings:
                     folder.check(slide.name + ending)
+                overlay = folder.path / (slide.name + OVERLAY_ENDING)
+                if (
+                    not folder.overwrite
+                    and overlay.exists()
+                    and scan_in(overlay) != slide.scan.fingerprint
+                ):
+                    raise OutputError(
+                        f"{folder.path} has the map of another scan that is called {slide.name}.\n"
+                        "Write to another folder, or pass --overwrite to replace it."
+                    )
                 slide_map = make(part_of(advance, _EMBEDDING_SHARE))
                 result.areas[slide.name] = slide_map.areas()
                 table.add(slide.name, result.areas[slide.name], slide_map.provenance["model"])

@@ -2,46 +2,100 @@
 
 import json
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field, ValidationError
 
 from histoloop.encoders.weights import DEFAULT_ENCODER
 from histoloop.errors import HistoloopError
 from histoloop.files import replacing
 from histoloop.methods import DEFAULT_METHOD
+from histoloop.methods.settings import FcnSettings, FixMatchSettings, Positive, Table, UNetSettings
 from histoloop.strategies import DEFAULT_STRATEGY
 
 SETTINGS_FILE = "histoloop.toml"
 DEFAULT_REGION_UM = 640.0
 
-_Length = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+MOST_REGIONS = 1000
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+class GradedSettings(Table):
+    regions_a_round: int = Field(
+        default=4, ge=1, le=MOST_REGIONS, description="Where -n is not given."
+    )
+    candidates: int = Field(
+        default=20,
+        ge=1,
+        le=MOST_REGIONS,
+        description="Regions drawn for grading, if none are imported.",
+    )
+    top_grade: int = Field(
+        default=5, ge=1, le=100, description="A perfect map's grade. The worst is 0."
+    )
 
-    um_per_px: _Length = Field(
-        description="The working scale, at which the model looks. A change embeds the slides anew."
+
+class Settings(Table):
+    um_per_px: Positive = Field(
+        description="The scale at which the encoder looks. A change embeds the slides anew."
     )
     scales: Literal[1, 2] = Field(
-        1, description="2 adds a look at half that resolution. A change embeds the slides anew."
+        default=1,
+        description="2 adds a look at half that resolution. A change embeds the slides anew.",
     )
-    region_um: _Length = Field(DEFAULT_REGION_UM, description="The side of a suggested region.")
+    region_um: Positive = Field(
+        default=DEFAULT_REGION_UM, description="The side of a suggested region."
+    )
+    regions_a_round: int = Field(
+        default=8, ge=1, le=MOST_REGIONS, description="Where -n is not given."
+    )
     encoder: str = Field(
-        DEFAULT_ENCODER,
+        default=DEFAULT_ENCODER,
         description="A preset, timm name, hub id or folder. A change embeds the slides anew.",
     )
-    method: str = Field(DEFAULT_METHOD, description="How `train` learns.")
-    strategy: str = Field(DEFAULT_STRATEGY, description="How `suggest` chooses regions.")
-    skip_glass: bool = Field(True, description="Whether bare glass is left out, to save time.")
-    glass_class: str = Field("", description='The class that skipped glass takes; "" for none.')
-    device: str = Field("auto", description="Where the encoder runs: auto, cpu, cuda, cuda:N, mps.")
+    method: str = Field(default=DEFAULT_METHOD, description="How `train` learns.")
+    strategy: str = Field(default=DEFAULT_STRATEGY, description="How `suggest` chooses regions.")
+    skip_glass: bool = Field(
+        default=True, description="Whether bare glass is left out, to save time."
+    )
+    glass_class: str = Field(
+        default="", description='The class that skipped glass takes; "" for none.'
+    )
+    avoid_color: str = Field(
+        default="",
+        pattern="^(#[0-9a-fA-F]{6})?$",
+        description='In painted label maps, the colour that is never trained on; "" for none.',
+    )
+    device: str = Field(
+        default="auto", description="Where networks run: auto, cpu, cuda, cuda:N, mps."
+    )
     cache: str = Field(
-        "cache",
+        default="cache",
         description="Features, which can be made again. On a network share, name a local folder.",
     )
+    fixmatch: FixMatchSettings = Field(default_factory=FixMatchSettings, description="Lai et al.")
+    fcn: FcnSettings = Field(default_factory=FcnSettings, description="Lai et al.'s baseline.")
+    unet: UNetSettings = Field(default_factory=UNetSettings, description="Folmsbee et al.")
+    graded: GradedSettings = Field(default_factory=GradedSettings, description="The strategy.")
+
+    def of_method(self, method: str) -> dict[str, Any]:
+        """The method's own table, which is empty if it has none."""
+        return dict(getattr(self, method, {}))
+
+    def scale_of(self, method: str) -> float:
+        """The working scale, in µm/px."""
+        return float(self.of_method(method).get("um_per_px", self.um_per_px))
+
+    def round_size(self, *strategies: str) -> int:
+        return (self.graded if "graded" in strategies else self).regions_a_round
+
+    def changed(self, **changes: Any) -> Self:
+        """A checked copy. For a table, give a dict of only the settings that change."""
+        values = self.model_dump()
+        for name, value in changes.items():
+            values[name] = {**values.get(name, {}), **value} if isinstance(value, dict) else value
+        return self.checked(values, "The project")
 
     @classmethod
     def checked(cls, values: dict[str, Any], where: str) -> Self:
@@ -49,11 +103,13 @@ class Settings(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             problem = error.errors()[0]
-            name = problem["loc"][0]
+            *tables, name = problem["loc"]
+            where += "".join(f", under [{table}]," for table in tables)
             if problem["type"] == "extra_forbidden":
+                table: Any = cls.model_fields[str(tables[0])].annotation if tables else cls
                 raise HistoloopError(
                     f"{where} has no setting called {name!r}.\n"
-                    f"Choose from: {', '.join(cls.model_fields)}."
+                    f"Choose from: {', '.join(table.model_fields)}."
                 ) from None
             raise HistoloopError(
                 f"{where} has a bad value for {name}.\n{problem['msg']}."
@@ -66,16 +122,20 @@ class Settings(BaseModel):
             return cls.checked(tomllib.loads(path.read_text("utf-8-sig")), str(path))
         except ValueError as error:
             raise HistoloopError(
-                f"{path} cannot be read: {error}.\nSave it as UTF-8, with decimal points, text in "
-                "quotes, and Windows paths in 'single quotes'."
+                f"{path} cannot be read: {error}.\nSave it as UTF-8, with decimal points, true and "
+                "false in lower case, text in quotes, and Windows paths in 'single quotes'."
             ) from None
 
     def save(self, folder: Path) -> None:
-        # For these types, JSON's spelling is TOML's.
-        spelt = {name: json.dumps(value, ensure_ascii=False) for name, value in self}
-        entries = (
-            f"# {field.description}\n{name} = {spelt[name]}\n"
-            for name, field in type(self).model_fields.items()
-        )
         with replacing(folder / SETTINGS_FILE) as partial:
-            partial.write_text("\n".join(entries), "utf-8")
+            partial.write_text("\n".join(_entries(self)), "utf-8")
+
+
+def _entries(table: Table) -> Iterator[str]:
+    for name, value in table:
+        comment = f"# {type(table).model_fields[name].description}\n"
+        if isinstance(value, Table):
+            yield f"\n{comment}[{name}]\n"
+            yield from _entries(value)
+        else:  # For these types, JSON's spelling is TOML's.
+            yield f"{comment}{name} = {json.dumps(value, ensure_ascii=False)}\n"

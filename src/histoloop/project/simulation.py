@@ -1,64 +1,46 @@
-"""Playing the reader from truth masks, in scratch copies of the project that have no labels."""
+"""Runs of the loop with a simulated reader, each in an unlabelled copy of the project."""
 
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
+from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from histoloop.errors import BatchError, HistoloopError, NoLabelsError, choose, some
-from histoloop.evaluation.curves import (
-    CurvePoint,
-    RoundSummary,
-    plot_curves,
-    summarise_rounds,
-    write_curves,
-)
-from histoloop.labels.history import Kind, Purpose
-from histoloop.labels.shapes import rectangle
-from histoloop.labels.tracing import trace
-from histoloop.maps.outputs import OutputFolder
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from histoloop.errors import BatchError, HistoloopError, NoLabelsError, some
+from histoloop.evaluation.study import Arm, Study
+from histoloop.files import key_of, replacing
+from histoloop.geometry import Box
+from histoloop.labels.history import Kind
+from histoloop.methods import DEFAULT_METHOD
 from histoloop.progress import progress
+from histoloop.project import simulated_reader as reader
+from histoloop.project.candidates import read_regions
 from histoloop.project.cohort import training_slides
 from histoloop.project.database import DATABASE_FILE, Database, insert
-from histoloop.project.editing import add_labels
 from histoloop.project.entry import Entry
-from histoloop.project.regions import Region, skip
-from histoloop.project.scoring import evaluate, scored_slides
-from histoloop.project.suggesting import suggest
+from histoloop.project.protocol import Protocol
+from histoloop.project.recording import Recorder
+from histoloop.project.regions import regions_on, skip
+from histoloop.project.scoring import scored_slides
+from histoloop.project.suggesting import issue, suggest
+from histoloop.project.survey import Survey
 from histoloop.project.training import train
 from histoloop.project.truth import Truth
 from histoloop.project.workspace import Workspace
-from histoloop.strategies import STRATEGIES
+from histoloop.strategies.random import random_regions
 
 log = logging.getLogger(__name__)
 
-SIMULATED_READER = "simulated"
-CURVES_TABLE, CURVES_PLOT = "curves.csv", "curves.png"
+_FOLDER = "simulations"
 
 
-@dataclass(frozen=True)
-class Simulation:
-    points: list[CurvePoint]  # One for each strategy, seed and round.
-
-    @property
-    def summary(self) -> list[RoundSummary]:
-        return summarise_rounds(self.points)
-
-    def write(self, folder: OutputFolder, title: str) -> None:
-        folder.write(CURVES_TABLE, write_curves, self.points)
-        folder.write(CURVES_PLOT, plot_curves, self.points, title)
-
-
-def simulate(
-    workspace: Workspace, truth: Truth, rounds: int, n: int, strategies: Sequence[str], seeds: int
-) -> Simulation:
-    if rounds < 1 or seeds < 1:
-        raise HistoloopError("There is nothing to simulate.\nGive at least one round and one seed.")
-    strategies = list(dict.fromkeys(name.strip().lower() for name in strategies))
-    for name in strategies:
-        choose("strategy", name, STRATEGIES)
+def simulate(workspace: Workspace, truth: Truth, protocol: Protocol) -> Study:
+    """The study is kept in the project, in place of any earlier one of the same kind."""
     tests, entries = scored_slides(workspace, truth), training_slides(workspace.catalog)
     blind = [entry for entry in entries if not truth.covers(entry)]
     if len(blind) == len(entries):
@@ -70,77 +52,127 @@ def simulate(
         log.warning(
             "There is no truth for %s, so they take no part.", some([e.name for e in blind])
         )
-    space, _ = workspace.cohort.space()
-    wanted = [entry for entry in entries + tests if truth.covers(entry)]
-    if failures := workspace.cohort.embed(wanted, space, workspace.log.snapshot(0))[1]:
-        raise BatchError(failures)
+    # Done here, so that every run shares one projection and a bad slide stops the first.
+    frozen = DEFAULT_METHOD in protocol.methods
+    if frozen or not protocol.slides:
+        wanted = [entry for entry in entries + tests * frozen if truth.covers(entry)]
+        space, _ = workspace.cohort.space()
+        if failures := workspace.cohort.embed(wanted, space, workspace.log.snapshot(0))[1]:
+            raise BatchError(failures)
 
-    points = []
-    with progress("Simulating", len(strategies) * seeds * rounds) as advance:
-        for strategy in strategies:
-            for seed in range(seeds):
-                with _scratch_copy(workspace, blind) as scratch:
-                    for point in _play(scratch, truth, tests, strategy, seed, rounds, n):
-                        points.append(point)
-                        advance(1)
-    if not points:
+    with _scratch_copy(workspace, blind) as scratch:
+        start = _starting_regions(scratch, truth, protocol)
+        title = f"Simulation of {datetime.now():%Y-%m-%d %H:%M}"
+        recorder = Recorder(scratch, truth, tests, title, str(protocol))
+    key = key_of(asdict(protocol), workspace.settings.model_dump())
+    runs = [(arm, seed) for arm in protocol.arms for seed in range(protocol.seeds)]
+    # A network's training has a bar of its own.
+    with progress("Simulating", len(runs) * (protocol.methods == (DEFAULT_METHOD,))) as advance:
+        for number, (arm, seed) in enumerate(runs, 1):
+            if arm.method != DEFAULT_METHOD:
+                log.info("Run %d of %d: %s, seed %d.", number, len(runs), arm, seed)
+            with _scratch_copy(workspace, blind) as scratch:
+                _play(scratch, truth, protocol, start, arm, seed, recorder)
+            if recorder.study.points:
+                with replacing(workspace.folder / _FOLDER / f"{key}.json") as partial:
+                    partial.write_bytes(TypeAdapter(Study).dump_json(recorder.study))
+            advance(1)
+    if not recorder.study.points:
         raise HistoloopError("The truth labels none of the suggested regions.\nCheck its files.")
-    return Simulation(points)
+    return recorder.study
+
+
+def saved_simulations(workspace: Workspace) -> list[Study]:
+    """Oldest first."""
+    studies = []
+    for file in sorted(
+        (workspace.folder / _FOLDER).glob("*.json"), key=lambda f: f.stat().st_mtime
+    ):
+        try:
+            studies.append(TypeAdapter(Study).validate_json(file.read_bytes()))
+        except ValidationError:
+            raise HistoloopError(f"{file} is damaged.\nDelete it, and simulate again.") from None
+    return studies
+
+
+def _starting_regions(
+    workspace: Workspace, truth: Truth, protocol: Protocol
+) -> list[tuple[Entry, Box]]:
+    if not protocol.start:
+        return []
+    if not protocol.start_rule:
+        if not Path(protocol.start).exists():
+            raise HistoloopError(
+                f"--start {protocol.start} is neither a rule nor a file.\n"
+                "Give random:N, boundary:N, or regions as GeoJSON or a CSV list."
+            )
+        return read_regions(protocol.start, workspace.catalog.current())
+    (rule, n), survey, rng = protocol.start_rule, Survey(workspace), np.random.default_rng(0)
+    view = survey.view([], 1, rng)
+    if rule == "boundary":
+        return reader.boundary_regions(truth, survey.entries, view.pool, n)
+    return [(survey.entries[index], box) for index, box, _ in random_regions(view, n, rng)]
 
 
 def _play(
     workspace: Workspace,
     truth: Truth,
-    tests: list[Entry],
-    strategy: str,
+    protocol: Protocol,
+    start: Sequence[tuple[Entry, Box]],
+    arm: Arm,
     seed: int,
-    rounds: int,
-    n: int,
-) -> Iterator[CurvePoint]:
+    recorder: Recorder,
+) -> None:
     """The loop that a person follows, with `truth` for the person."""
-    entries, asked = {entry.name: entry for entry in training_slides(workspace.catalog)}, 0
-    for round in range(1, rounds + 1):
-        regions = suggest(workspace, n, strategy, seed)
+    entries, asked, grades = training_slides(workspace.catalog), 0, 0
+    by_name = {entry.name: entry for entry in entries}
+    for round in [1] if protocol.slides else range(0 if start else 1, protocol.rounds + 1):
+        regions = []
+        if protocol.slides:
+            _reveal_slides(workspace, truth, protocol, entries, seed)
+        elif round == 0:
+            issue(workspace, [(*place, "a starting region") for place in start], "start", seed)
+            regions = regions_on(workspace.database, entries)
+        else:
+            if arm.strategy == "graded" and workspace.rounds_done():
+                if not (given := reader.grade_candidates(workspace, truth, seed)):
+                    log.warning("No candidate with a truth is left to grade, so the run ends.")
+                    return
+                grades += given
+            regions = suggest(workspace, protocol.n, arm.strategy, seed)
         asked += len(regions)
-        blank = [r.number for r in regions if not reveal(workspace, truth, entries[r.slide], r)]
+        blank = [r for r in regions if not reader.reveal(workspace, truth, by_name[r.slide], r.box)]
         try:
-            model = train(workspace, None, seed)
+            model = train(workspace, arm.method, seed, protocol.minutes)
         except NoLabelsError:  # The round stays open, so it must be given other regions.
-            skip(workspace.database, blank)
+            skip(workspace.database, [region.number for region in blank])
             continue
-        mm2 = sum(model.card.labelled_mm2.values())
-        yield CurvePoint(
-            strategy, seed, round, asked, mm2, evaluate(workspace, model, truth, tests)
-        )
+        recorder.record(workspace, model, arm, (seed, round), asked, grades)
 
 
-def reveal(workspace: Workspace, truth: Truth, entry: Entry, region: Region) -> bool:
-    """Label the region and nothing else. False if the truth says nothing there."""
-    if not truth.covers(entry):
-        return False
-    raster, frame = truth.of(entry), rectangle(region.box)
-    names = {c.value: c.name for c in workspace.log.snapshot().classes}
-    traced = trace(raster, raster.grid[raster.grid.window(region.box)])
-    areas = [
-        (names[value], inside)
-        for value, polygons in traced.items()
-        for polygon in polygons
-        if (inside := polygon.intersection(frame)).area > 0
-    ]
-    if areas:
-        add_labels(workspace, entry, areas, SIMULATED_READER, Purpose.TRAINING, None, None)
-    return bool(areas)
+def _reveal_slides(
+    workspace: Workspace, truth: Truth, protocol: Protocol, entries: Sequence[Entry], seed: int
+) -> None:
+    rng = np.random.default_rng(seed)
+    most = protocol.slides if isinstance(protocol.slides, int) else len(entries)
+    for entry in reader.some_slides(entries, most, rng):
+        if protocol.patches:
+            reader.reveal_patches(workspace, truth, entry, protocol.patches, rng)
+        else:
+            reader.reveal(workspace, truth, entry, entry.slide.box)
 
 
 @contextmanager
 def _scratch_copy(workspace: Workspace, without: Sequence[Entry]) -> Iterator[Workspace]:
-    """The project's slides, classes and features, with no labels, regions or rounds."""
+    """The project's slides, classes, features and imported candidates, with no labels or rounds."""
     with TemporaryDirectory(prefix="histoloop-") as temporary:
         folder = Path(temporary)
         with Database.create(folder / DATABASE_FILE).transaction() as connection:
             for table in ("classes", "slides", "feature_spaces"):
                 for row in workspace.database.query(f"SELECT * FROM {table}"):
                     insert(connection, table, dict(row))
+            for row in workspace.database.query("SELECT * FROM candidates WHERE imported"):
+                insert(connection, "candidates", dict(row))
             connection.execute("UPDATE slides SET relative_path = path")
             for edit in workspace.log.snapshot().edits:
                 if edit.kind == Kind.MERGE:

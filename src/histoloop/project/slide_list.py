@@ -1,5 +1,6 @@
 """What users name as slides: folders, files and CSV lists."""
 
+import logging
 import os
 import unicodedata
 from collections.abc import Sequence
@@ -7,11 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from histoloop.errors import HistoloopError
+from histoloop.errors import HistoloopError, some
 from histoloop.files import PathLike
 from histoloop.slides.discovery import find_slides
 from histoloop.slides.slide import slide_name
 from histoloop.tables import TABLE_ENDINGS, Row, read_table
+
+log = logging.getLogger(__name__)
 
 Split: TypeAlias = Literal["train", "test"]
 Sources: TypeAlias = PathLike | Sequence[PathLike]
@@ -19,8 +22,8 @@ Sources: TypeAlias = PathLike | Sequence[PathLike]
 SPLITS: dict[str, Split] = {"train": "train", "test": "test"}
 # A column that is ignored under one of these names would silently leak patients across the split.
 _OTHER_NAMES = {
-    "patient": ("patient_id", "patientid", "patients"),
-    "split": ("splits",),
+    "patient": ("patient_id", "patientid", "patients", "subject", "subject_id", "case_id"),
+    "split": ("splits", "set", "subset", "partition"),
     "um_per_px": ("um/px", "um_per_pixel", "mpp"),
 }
 
@@ -81,12 +84,31 @@ def _listings(path: Path) -> list[Listing]:
     if path.is_dir():
         listings = [Listing(file) for file in find_slides(path)]
     elif path.suffix.lower() in TABLE_ENDINGS:
-        listings = [_from_row(row) for row in read_table(path, "path")]
+        rows = read_table(path, "path")
+        listings = [_from_row(row) for row in rows]
+        _check_other_columns(path, rows)
     else:
         listings = [Listing(path)]
     if not listings:
         raise HistoloopError(f"There are no slides in {path}.\nCheck the path.")
     return listings
+
+
+def _check_other_columns(path: Path, rows: Sequence[Row]) -> None:
+    known = {*Listing.__dataclass_fields__, *(n for names in _OTHER_NAMES.values() for n in names)}
+    others = list(dict.fromkeys(c for row in rows for c in row.cells if c and c not in known))
+    for column in others:
+        sides = {row[column].lower().removesuffix("ing") for row in rows}
+        if sides >= set(SPLITS) and not any(row["split"] for row in rows):
+            raise HistoloopError(
+                f"{path.name} has train and test in the column {column!r}, which is not read.\n"
+                "Call that column split."
+            )
+    if others:
+        log.warning(
+            "%s has columns that are not read: %s. Those that are: %s.",
+            *(path.name, some(others), ", ".join(Listing.__dataclass_fields__)),
+        )
 
 
 def _from_row(row: Row) -> Listing:

@@ -1,23 +1,34 @@
 """Closing a round: training a model on the labels, and keeping it."""
 
 import logging
+from collections.abc import Mapping
 
 from histoloop.errors import BatchError, HistoloopError, NoLabelsError, some
 from histoloop.files import replacing
 from histoloop.labels.shapes import area_of
 from histoloop.methods import Example, Training, method_named
+from histoloop.methods.card import Card
+from histoloop.progress import progress
 from histoloop.project.cohort import training_slides
 from histoloop.project.database import insert
 from histoloop.project.model import Model, model_id
-from histoloop.project.model_card import Card
 from histoloop.project.workspace import Workspace
+from histoloop.slides.tissue import TissueSlide
 
 log = logging.getLogger(__name__)
 
 
-def train(workspace: Workspace, method_name: str | None, seed: int) -> Model:
+def train(
+    workspace: Workspace,
+    method_name: str | None,
+    seed: int,
+    minutes: float | None = None,
+    device: str | None = None,
+) -> Model:
     from importlib.metadata import version
 
+    if minutes is not None and not minutes > 0:
+        raise HistoloopError(f"{minutes} minutes is no time to train in.\nGive more than 0.")
     settings, cohort = workspace.settings, workspace.cohort
     method_name = (method_name or settings.method).strip().lower()
     method = method_named(method_name)
@@ -32,27 +43,50 @@ def train(workspace: Workspace, method_name: str | None, seed: int) -> Model:
                 "There are no labels on the training slides yet.\n"
                 "Label the regions that `histoloop suggest` gives, then `histoloop import` them."
             )
-        space, sampled = cohort.space()
-        slides, failures = cohort.embed(labelled, space, labels)
-        if failures:  # A model that quietly lacks some of its labels would be a wrong result.
-            raise BatchError(failures)
+        fitted_on, space = {entry.id for entry in labelled}, None
+        slides: Mapping[int, TissueSlide]
+        if method.USES_FEATURES:
+            space, sampled = cohort.space()
+            fitted_on.update(sampled)
+            slides, failures = cohort.embed(labelled, space, labels)
+            if failures:  # A model that quietly lacks some of its labels would be a wrong result.
+                raise BatchError(failures)
+        else:
+            slides = {entry.id: cohort.tissue(entry, labels) for entry in labelled}
+
+        def all_slides() -> list[TissueSlide]:
+            fitted_on.update(entry.id for entry in entries)
+            with progress("Finding the tissue", len(entries)) as advance:
+                found = []
+                for entry in entries:
+                    found.append(cohort.tissue(entry, labels))
+                    advance(1)
+            return found
+
         examples = [Example(slides[entry.id], labels.on(entry)) for entry in labelled]
-        glass_class = cohort.glass_class(labels)
-        fit = method.fit(Training(examples, [c.id for c in classes], glass_class, seed))
+        glass_class, own = cohort.glass_class(labels), settings.of_method(method_name)
+        fit = method.fit(
+            Training(
+                *(examples, [c.id for c in classes], glass_class, seed, own, settings.region_um),
+                *(device or settings.device, minutes, cohort.cache, all_slides),
+            )
+        )
 
         card = Card(
-            id=model_id(space, fit.predictor.arrays()),
+            id=model_id(space, own, fit.predictor.arrays()),
             histoloop=version("histoloop"),
             method=method_name,
             classes=classes,
             glass_class=glass_class,
             skip_glass=settings.skip_glass,
-            features=space.to_saved()[0],
+            um_per_px=settings.scale_of(method_name),
+            features=space.to_saved()[0] if space else None,
+            settings=own,
             region_um=settings.region_um,
             seed=seed,
             round=workspace.rounds_done() + 1,
             log_position=labels.position,
-            fitted_on=sorted({*sampled, *slides}),
+            fitted_on=sorted(fitted_on),
             labelled_mm2={
                 c.name: sum(e.slide.slide.mm2(area_of(e.labels.get(c.id, []))) for e in examples)
                 for c in classes
@@ -60,6 +94,7 @@ def train(workspace: Workspace, method_name: str | None, seed: int) -> Model:
             validation_iou={
                 c.name: fit.validation[c.id] for c in classes if c.id in fit.validation
             },
+            stages=fit.stages,
         )
         model = Model(card, space, fit.predictor)
         # The file first: without its row it is merely written again by the next training.

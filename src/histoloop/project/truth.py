@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from histoloop.errors import HistoloopError
+from histoloop.errors import HistoloopError, LabelFileError
 from histoloop.files import PathLike
 from histoloop.geometry import Bytes, Grid
 from histoloop.labels.classes import UNKNOWN
@@ -29,9 +29,9 @@ class Truth:
         self, workspace: Workspace, folder: PathLike | None, mapping: Mapping[str, str]
     ) -> None:
         self._labels = workspace.log.snapshot()
-        self._matcher = self._labels.matcher(dict(mapping))
+        self._matcher = workspace.matcher(self._labels, mapping)
         self._value_of = {c.id: c.value for c in self._labels.classes}
-        self._um_per_px = workspace.settings.um_per_px
+        self._um_per_px = workspace.settings.scale_of(workspace.settings.method)
         self._files = None if folder is None else _pair(Path(folder), workspace.catalog.all())
 
     def covers(self, entry: Entry) -> bool:
@@ -43,6 +43,11 @@ class Truth:
         else:
             file = self._files[entry.id]
             content = read_labels(file, entry.slide)
+            if content.model:
+                raise LabelFileError(
+                    f"{file.name} is a map that the model {content.model} made, and no truth.\n"
+                    "Give --truth a folder of labels that people made."
+                )
             if not isinstance(content, Drawing):
                 return _MatchedMask(content, self._matcher, self._value_of)
             layer = flatten(shapes_of_drawing(content, file, entry.slide, self._matcher))
@@ -58,12 +63,13 @@ class _MatchedMask:
 
     def __init__(self, mask: Mask, matcher: Matcher, value_of: Mapping[int, int]) -> None:
         self._mask, self._matcher, self._value_of, self.grid = mask, matcher, value_of, mask.grid
+        self._read_values = UNKNOWN + mask.reads_255(matcher)
 
     def values(self, grid: Grid) -> Bytes:
         values, table = self._mask.values(grid), np.full(256, UNKNOWN, np.uint8)
-        found = np.flatnonzero(np.bincount(values.ravel())[:UNKNOWN]).tolist()
-        for value, meaning in self._matcher.match(found, self._mask.path).items():
-            table[int(value)] = self._value_of.get(meaning or 0, UNKNOWN)
+        found = np.flatnonzero(np.bincount(values.ravel())[: self._read_values]).tolist()
+        for value, meaning in self._mask.meanings(found, self._matcher).items():
+            table[value] = self._value_of.get(meaning or 0, UNKNOWN)
         return table[values]
 
 

@@ -1,14 +1,16 @@
 """The parts of an open project, which every step of the loop works on."""
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from histoloop.errors import HistoloopError
 from histoloop.files import PathLike, locked
+from histoloop.labels.matching import Matcher
 from histoloop.project.catalog import Catalog
 from histoloop.project.cohort import Cohort
 from histoloop.project.database import DATABASE_FILE, Database
-from histoloop.project.label_log import LabelLog
+from histoloop.project.label_log import LabelLog, Labels
 from histoloop.project.settings import Settings
 
 
@@ -29,6 +31,10 @@ class Workspace:
 
     def lock(self, name: str, activity: str) -> AbstractContextManager[None]:
         return locked(self.folder / ".locks" / name, activity)
+
+    def matcher(self, labels: Labels, mapping: Mapping[str, str]) -> Matcher:
+        """For files, whose painted maps may use the project's avoid colour."""
+        return Matcher(labels.all_classes, labels.merges, mapping, self.settings.avoid_color)
 
     def rounds_done(self) -> int:
         return int(self.database.query("SELECT count(*) FROM rounds")[0][0])

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageCms
 
 from histoloop.errors import SlideError
-from histoloop.geometry import Box, Bytes, Flags, Grid, Integers
+from histoloop.geometry import Box, Bytes, Flags, Grid, Integers, mirrored
 from histoloop.slides.backends import Backend, Level, open_backend
 from histoloop.slides.fingerprint import fingerprint, reachable, stamp
 from histoloop.slides.slide import Pixels, Scan
@@ -78,8 +78,8 @@ class _SlideFile:
         # The bicubic filter reaches two output pixels past the grid.
         reach = math.ceil(2 * max(1, max(grid.step_x, grid.step_y) / level.downsample)) + 1
         x, y = math.floor(left) - reach, math.floor(top) - reach
-        columns = _mirrored(x, math.ceil(right) + reach, level.width)
-        rows = _mirrored(y, math.ceil(bottom) + reach, level.height)
+        columns = mirrored(x, math.ceil(right) + reach, level.width)
+        rows = mirrored(y, math.ceil(bottom) + reach, level.height)
         source, failed = self._gather(index, rows, columns)
         area = (left - x, top - y, right - x, bottom - y)
         size = (grid.columns, grid.rows)
@@ -155,12 +155,6 @@ def _srgb_transform(icc_profile: bytes | None) -> ImageCms.ImageCmsTransform | N
         )
     except (OSError, ImageCms.PyCMSError):  # Damaged, or not for RGB: viewers ignore it too.
         return None
-
-
-def _mirrored(start: int, stop: int, size: int) -> Integers:
-    """The indices from `start` to `stop`, folded back at the edges of an axis of this size."""
-    folded = np.arange(start, stop, dtype=np.int64) % (2 * size)
-    return np.minimum(folded, 2 * size - 1 - folded)
 
 
 def _as_slice(indices: Integers) -> Integers | slice:

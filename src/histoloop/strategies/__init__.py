@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from histoloop.strategies.coverage import coverage
+from histoloop.strategies.graded import graded
 from histoloop.strategies.least_confidence import least_confidence
 from histoloop.strategies.random import random_regions
 from histoloop.strategies.view import CohortView, Pick
@@ -16,6 +17,7 @@ Strategy: TypeAlias = Callable[[CohortView, int, np.random.Generator], list[Pick
 DEFAULT_STRATEGY = "coverage"
 STRATEGIES: dict[str, Strategy] = {
     "coverage": coverage,
+    "graded": graded,
     "least-confidence": least_confidence,
     "random": random_regions,
 }

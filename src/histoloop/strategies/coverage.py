@@ -72,12 +72,13 @@ class _Cover:
 
 def _doubts(pool: Pool, model: ModelView) -> Floats:
     """For each candidate, how close its cells' two likeliest classes are, on average."""
-    doubts = np.zeros(len(pool), np.float32)
-    for index, slide in enumerate(pool.slides.tolist()):
-        ranked = np.sort(model.probabilities(slide, pool.box(index)).values, axis=2)
+
+    def doubt(probabilities: Floats) -> float:
+        ranked = np.sort(probabilities, axis=2)
         best, second = ranked[..., -1], ranked[..., -2]
-        doubts[index] = np.where(second > 0, 1 - best + second, 0).mean()
-    return doubts
+        return float(np.where(second > 0, 1 - best + second, 0).mean())
+
+    return model.rate(pool, doubt)
 
 
 def _squared_distances(these: Floats, those: Floats) -> Floats:

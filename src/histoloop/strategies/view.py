@@ -1,12 +1,13 @@
 """What a strategy sees of the cohort, and what it gives back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from histoloop.geometry import Box, Flags, Floats, Integers, Probabilities, overlapping
+from histoloop.geometry import Box, Flags, Floats, Grid, Integers, Probabilities, overlapping
+from histoloop.progress import progress
 
 
 class Pick(NamedTuple):
@@ -49,8 +50,19 @@ class Pool:
 class ModelView:
     class_names: Sequence[str]
     knows_every_class: bool
-    # Takes a slide's index. It computes on demand, so ask for no more than is needed.
-    probabilities: Callable[[int, Box], Probabilities]
+    # These take a slide's index. Probabilities are computed on demand, so ask for few.
+    cells: Callable[[int], Grid]
+    probabilities: Callable[[int, Box | Grid], Probabilities]
+    block: int  # Cells each way to ask for at once, when scanning: a power of two.
+
+    def rate(self, pool: Pool, measure: Callable[[Floats], float]) -> Floats:
+        """A measure of each candidate's probabilities (rows, columns, classes)."""
+        ratings = np.zeros(len(pool), np.float32)
+        with progress("Asking the model", len(pool)) as advance:
+            for index, slide in enumerate(pool.slides.tolist()):
+                ratings[index] = measure(self.probabilities(slide, pool.box(index)).values)
+                advance(1)
+        return ratings
 
     def doubt(self, probabilities: Floats) -> str:
         """In words, the two classes that share these cells (..., classes) most."""
@@ -62,6 +74,14 @@ class ModelView:
         return f"unsure between {self.class_names[first]} and {self.class_names[second]}"
 
 
+class Graded(NamedTuple):
+    """A free candidate, and what each reader gave the latest model's map of it, by class."""
+
+    slide: int
+    box: Box
+    grades: Sequence[Mapping[int, float]]
+
+
 @dataclass(frozen=True)
 class CohortView:
     """The training slides alone."""
@@ -71,3 +91,5 @@ class CohortView:
     covered: Floats  # Summaries of what is labelled, or about to be.
     skipped: Floats  # Summaries of regions that a reader turned down.
     model: ModelView | None
+    graded: Sequence[Graded] = ()
+    pool_only: bool = False  # The user chose the pool, and no other region may be picked.

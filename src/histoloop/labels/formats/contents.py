@@ -20,7 +20,9 @@ class Drawing:
     """A file's areas in level-0 pixels, each under the file's own name for its class."""
 
     areas: list[tuple[str, BaseGeometry]] = field(default_factory=list)
+    frames: list[BaseGeometry] = field(default_factory=list)  # They mark regions, not tissue.
     skipped: Counter[str] = field(default_factory=Counter)
+    model: str | None = None  # Its id, if the file is a map that histoloop wrote.
 
 
 class Segmentation(Raster, Protocol):

@@ -36,6 +36,8 @@ def read(path: Path, slide: Slide) -> Drawing:
     try:
         content = json.loads(path.read_bytes())
         features = content.get("features", [content]) if isinstance(content, dict) else content
+        if isinstance(content, dict):
+            drawing.model = content.get("histoloop", {}).get("model")
         for feature in features:
             _add(drawing, feature, slide.scan.scanned)
     except (
@@ -83,13 +85,13 @@ def _add(drawing: Drawing, feature: dict[str, Any], scanned: Box) -> None:
     kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
     name = _class_name(properties)
     if kind in _CELL_TYPES:
-        drawing.skipped["cell or core"] += 1
+        drawing.skipped["cells and cores"] += 1
     elif name == _FRAME_CLASS:
-        drawing.skipped["region frame"] += 1
+        drawing.frames += _polygons(geometry, (scanned.x, scanned.y))
     elif parts := _polygons(geometry, (scanned.x, scanned.y)):
         drawing.areas += [(name, part) for part in parts]
     else:
-        drawing.skipped["point, line or empty shape"] += 1
+        drawing.skipped["points, lines and empty shapes"] += 1
 
 
 def _class_name(properties: dict[str, Any]) -> str:

@@ -1,7 +1,8 @@
-"""Index masks in PNG or TIFF: class values, with 255 for "not labelled", at any scale."""
+"""Masks in PNG or TIFF, at any scale: class values with 255 for "not labelled", or colours."""
 
+import re
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,19 +13,24 @@ from numpy.typing import NDArray
 from histoloop.errors import LabelFileError
 from histoloop.geometry import Box, Bytes, Grid
 from histoloop.labels.classes import UNKNOWN
+from histoloop.labels.formats.painted import REACH, Palette
+from histoloop.labels.matching import Matcher
 from histoloop.slides.slide import Slide
 
 _Read = Callable[[Box], NDArray[Any]]
 
 
 class Mask:
-    """A mask file stretched over its slide. A TIFF is read only where it is asked for."""
+    """A mask file stretched over its slide. A TIFF is read only where it is asked for.
+
+    `model` is the id of the model that made it, if it is a map that histoloop wrote.
+    """
 
     def __init__(self, path: Path, slide: Slide) -> None:
         self.path = path
         with self._reading():
             open_file = _open_png if path.suffix.lower() == ".png" else _open_tiff
-            width, height, self._read = open_file(path)
+            width, height, self._read, self.model = open_file(path)
         # QuPath's masks cover only the scanned area.
         frames = (slide.box, slide.scan.scanned)
         frame = next((box for box in frames if _same_shape(box, width, height)), None)
@@ -35,23 +41,69 @@ class Mask:
                 "Export a mask of the whole slide, at any scale."
             )
         self.grid = Grid.fitting(frame, height, width)
+        corner = self._samples(Box(0, 0, 1, 1))
+        self._is_rgb, self._palette = corner.shape[2] >= 3, None
+        if self._is_rgb and corner.dtype == np.uint8:
+            self._palette = Palette.of(path, map(self._samples, self._strips()))
+
+    @property
+    def is_painted(self) -> bool:
+        return self._palette is not None
+
+    def reads_255(self, matcher: Matcher) -> bool:
+        """Whether the user has made 255 a class, as it is in a black and white mask."""
+        if self.is_painted or not matcher.is_mapped(UNKNOWN):
+            return False
+        if any(
+            s.shape[2] in (2, 4) and not s[..., -1].all()
+            for s in map(self._samples, self._strips())
+        ):
+            raise self._not_values("it is partly transparent, so 255 cannot be a class")
+        return True
+
+    def meanings(self, values: Sequence[int], matcher: Matcher) -> dict[int, int | None]:
+        """The class id or mark of some of its values; None for those that are left out."""
+        if self._palette:
+            colors = [self._palette.colors[value] for value in values]
+            matched = matcher.match(colors, self.path, self._palette.minor)
+            return {value: matched[color] for value, color in zip(values, colors, strict=True)}
+        matched = matcher.match(values, self.path)
+        black = matcher.by_color("#000000") if self._is_rgb and 0 in values else None
+        if black not in (None, matched.get(0)) and not matcher.is_mapped(0):
+            raise LabelFileError(
+                f"{self.path.name} has only greys, so its black may be the value 0 or a colour.\n"
+                'Say which class it is, as in --map "0=NAME".'
+            )
+        return {value: matched[value] for value in values}
 
     def values(self, grid: Grid) -> Bytes:
         rows, columns = self.grid.nearest(grid)
         top, left = int(rows[0, 0]), int(columns[0])
         box = Box(left, top, int(columns[-1]) + 1 - left, int(rows[-1, 0]) + 1 - top)
-        with self._reading():
-            samples = self._read(box)
+        if self._palette:  # A blended pixel is told by its neighbours.
+            ys, xs = self.grid.window(self.grid[top : box.bottom, left : box.right], REACH)
+            values = self._palette.values(
+                self._samples(Box.between(xs.start, ys.start, xs.stop, ys.stop))
+            )
+            return np.asarray(values[rows - ys.start, columns - xs.start])
+        samples = self._samples(box)
         if samples.shape[:2] != grid.shape:
             samples = samples[rows - top, columns - left]
         values = samples[..., 0]
-        if samples.shape[2] >= 3 and (samples[..., 1:3] != samples[..., :1]).any():
-            raise self._not_values("it is painted in colours")
+        if self._is_rgb and (samples[..., 1:3] != samples[..., :1]).any():
+            raise self._not_values("its colours have more than 8 bits")
         if values.dtype != np.uint8 and (values != values.astype(np.uint8)).any():
             raise self._not_values("it holds numbers other than 0 to 255")
         if samples.shape[2] in (2, 4):  # Transparent is not labelled.
             values = np.where(samples[..., -1] == 0, UNKNOWN, values)
         return values.astype(np.uint8)
+
+    def _samples(self, box: Box) -> NDArray[Any]:
+        with self._reading():
+            return self._read(box)
+
+    def _strips(self) -> Iterator[Box]:
+        return (Box.between(0, y.start, x.stop, y.stop) for y, x in self.grid.strips())
 
     def _not_values(self, cause: str) -> LabelFileError:
         return LabelFileError(
@@ -76,18 +128,19 @@ def _same_shape(box: Box, width: int, height: int) -> bool:
     return abs(across - down) <= 1 / box.width + 1 / box.height
 
 
-def _open_png(path: Path) -> tuple[int, int, _Read]:
+def _open_png(path: Path) -> tuple[int, int, _Read, str | None]:
     from histoloop.slides.backends.image import open_image
 
     with open_image(path) as image:
         if image.format != "PNG":
             raise ValueError("it is a JPEG, whose compression changes class values")
         samples = np.atleast_3d(np.asarray(image))
+        model = image.info.get("model") if "histoloop" in image.info else None
     height, width, _ = samples.shape
-    return width, height, lambda box: samples[box.y : box.bottom, box.x : box.right]
+    return width, height, lambda box: samples[box.y : box.bottom, box.x : box.right], model
 
 
-def _open_tiff(path: Path) -> tuple[int, int, _Read]:
+def _open_tiff(path: Path) -> tuple[int, int, _Read, str | None]:
     import tifffile
 
     from histoloop.slides.tiff_plane import TiffPlane
@@ -101,4 +154,10 @@ def _open_tiff(path: Path) -> tuple[int, int, _Read]:
         file.close()
         raise
     weakref.finalize(plane, file.close)
-    return plane.width, plane.height, plane.read
+    notes = dict(re.findall(r'<M K="(\w+)">(\w+)', file.ome_metadata or ""))
+    return (
+        plane.width,
+        plane.height,
+        plane.read,
+        notes.get("model") if "histoloop" in notes else None,
+    )

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from histoloop.labels.classes import TissueClass
+from histoloop.methods import Stage
 
 MODEL_FORMAT = 1
 
@@ -21,11 +22,14 @@ class Card(BaseModel):
     classes: list[TissueClass]
     glass_class: int | None
     skip_glass: bool
-    features: dict[str, Any]  # The encoder and its revision, the scale and the tiling.
+    um_per_px: float  # The scale at which it looks.
+    features: dict[str, Any] | None  # The encoder, its revision and the tiling, if it uses them.
+    settings: dict[str, Any]  # The method's own.
     region_um: float
     seed: int
     round: int
     log_position: int  # It learnt from the label log up to this edit.
     fitted_on: list[int]  # The project's ids of the slides behind its labels and its projection.
     labelled_mm2: dict[str, float]
-    validation_iou: dict[str, float]  # On labels of training slides that were held back in turn.
+    validation_iou: dict[str, float]  # On labels of training slides that were held back.
+    stages: list[Stage]

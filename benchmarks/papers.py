@@ -1,0 +1,104 @@
+"""The papers' methods beside the default, at equal label budgets on the real cohorts.
+
+    python benchmarks/papers.py compare brain [--method unet] [--seeds 3]
+    python benchmarks/papers.py ablate brain [--arm NAME]
+
+`compare` gives every method the same random regions, in one round. `--fold` holds out a third of
+the training patients and leaves the test split alone: use it with `--set dropout=0.2` to
+choose between settings. Projects and their features stay in --work.
+"""
+
+import argparse
+import json
+import os
+import time
+from pathlib import Path
+from statistics import fmean, stdev
+
+from accuracy import COHORTS, cohort_folder, fold_lists, score
+
+from histoloop import Project
+from histoloop.methods import METHODS
+
+# The printed schedules take days on two cores. docs/benchmarks.md says what these cut.
+SHORTENED = {
+    "fixmatch": {
+        "least_view_px": 32,
+        "batch": 16,
+        "simclr_batch": 64,
+        "simclr_steps": 300,
+        "fine_tune_steps": 150,
+        "steps": 200,
+    },
+    "unet": {"surroundings_px": 24, "epochs": 40},
+    "fcn": {"surroundings_px": 24, "epochs": 40, "batch": 8},
+}
+ABLATIONS = {
+    "fine-tuning alone": {"simclr_steps": 0, "unlabelled_weight": 0},
+    "with SimCLR": {"unlabelled_weight": 0},
+    "with FixMatch": {"simclr_steps": 0},
+    "with both": {},
+    "with both, and selection": {},
+}
+
+
+def opened(name: str, work: Path, fold: bool) -> Project:
+    cohort, folder = cohort_folder(name), work / f"{name}-fold" if fold else work / name
+    if not folder.exists():
+        folder.mkdir(parents=True)
+        slides = fold_lists(cohort, 3, folder)[0] if fold else cohort / "slides.csv"
+        Project.create(folder, slides, cohort / "classes.csv", region_um=COHORTS[name][0])
+    return Project(folder)
+
+
+def run(project: Project, name: str, title: str, method: str, own: dict, **protocol) -> None:
+    if method in SHORTENED:
+        # Small images are seen at 2 µm/px, and every label is trained on, as by `frozen`.
+        common = {"um_per_px": project.settings.unet.um_per_px, "validation_share": 0}
+        settings = project.settings.changed(**{method: common | SHORTENED[method] | own})
+        project = copy_with(project, settings)
+    started = time.perf_counter()
+    study = project.simulate(cohort_folder(name) / "truth", methods=[method], **protocol)
+    seconds = (time.perf_counter() - started) / protocol["seeds"]
+    scores = [score(name, point) for point in study.points if point.round == protocol["rounds"]]
+    each, spread = " ".join(f"{s:.3f}" for s in scores), stdev(scores) if scores[1:] else 0
+    print(
+        f"{name:6} {title:26} {fmean(scores):.3f} ± {spread:.3f}  ({each})  {seconds:.0f} s a run",
+        flush=True,
+    )
+
+
+def copy_with(project: Project, settings) -> Project:
+    """It shares the cache, so that runs with other settings can go on beside it."""
+    folder = project.folder.with_name(f"{project.folder.name}-{os.getpid()}")
+    folder.mkdir(exist_ok=True)
+    project.embed()
+    database = "histoloop.sqlite"
+    (folder / database).write_bytes((project.folder / database).read_bytes())
+    settings.changed(cache=str(project.folder / "cache")).save(folder)
+    return Project(folder)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=("compare", "ablate"))
+    parser.add_argument("cohort", choices=COHORTS)
+    parser.add_argument("--method", action="append", choices=METHODS)
+    parser.add_argument("--arm", action="append", choices=ABLATIONS)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--fold", action="store_true")
+    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
+    parser.add_argument("--work", type=Path, default=Path(__file__).parent / "work")
+    given = parser.parse_args()
+    changes = {name: json.loads(value) for name, value in (s.split("=") for s in given.set)}
+    base, regions = opened(given.cohort, given.work, given.fold), 8 * COHORTS[given.cohort][1]
+    single = {"strategies": ["random"], "rounds": 1, "n": regions, "seeds": given.seeds}
+    if given.what == "compare":
+        for each in given.method or METHODS:
+            run(base, given.cohort, " ".join([each, *given.set]), each, changes, **single)
+    else:
+        # Random regions, then as many again where the model is least confident.
+        chosen = single | {"strategies": ["least-confidence"], "rounds": 2, "n": regions // 2}
+        for arm in given.arm or ABLATIONS:
+            plan = chosen if "selection" in arm else single
+            run(base, given.cohort, arm, "fixmatch", ABLATIONS[arm] | changes, **plan)

@@ -1,0 +1,157 @@
+"""Commands of the loop: choosing regions, labelling and training."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+import histoloop
+from histoloop.cli import display
+from histoloop.cli.display import batch
+from histoloop.cli.options import (
+    Count,
+    Device,
+    Json,
+    Mappings,
+    Minutes,
+    Overwrite,
+    ProjectFolder,
+    Reader,
+    Seed,
+    SlideName,
+    parse_mappings,
+)
+from histoloop.errors import HistoloopError, count
+
+app = Typer()
+
+
+@app.command()
+def suggest(
+    project: ProjectFolder,
+    n: Count = None,
+    strategy: Annotated[
+        str | None, Option(metavar="S", help="coverage, least-confidence, graded or random.")
+    ] = None,
+    seed: Seed = 0,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write the regions as GeoJSON for QuPath.")
+    ] = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Choose the regions most worth labelling."""
+    regions = histoloop.Project(project).suggest(
+        n, strategy=strategy, seed=seed, out=out, overwrite=overwrite
+    )
+    if json:
+        display.as_json([region.to_json() for region in regions])
+    else:
+        display.regions(regions, out)
+
+
+@app.command()
+def skip(
+    project: ProjectFolder, regions: Annotated[list[int], Argument(metavar="REGION...")]
+) -> None:
+    """Turn down suggested regions, by number. Their look-alikes become less likely."""
+    histoloop.Project(project).skip(*regions)
+    print(f"Skipped {count(len(regions), 'region')}. `histoloop suggest` gives others.")
+
+
+@app.command("import")
+def import_labels(
+    project: ProjectFolder,
+    files: Annotated[list[Path], Argument(metavar="FILE|FOLDER...")],
+    slide: SlideName = None,
+    mappings: Mappings = None,
+    reader: Reader = "default",
+    replace: Annotated[
+        bool, Option("--replace", help="Drop earlier labels that the same file no longer has.")
+    ] = False,
+) -> None:
+    """Import labels from QuPath GeoJSON, index masks or painted maps."""
+    batch(
+        lambda: histoloop.Project(project).import_labels(
+            files, slide=slide, mapping=parse_mappings(mappings), reader=reader, replace=replace
+        ),
+        display.imported,
+    )
+
+
+@app.command()
+def undo(
+    project: ProjectFolder,
+    redo: Annotated[bool, Option("--redo", help="Bring back what was last undone.")] = False,
+    reader: Annotated[str | None, Option(metavar="NAME", help="Only this reader's work.")] = None,
+) -> None:
+    """Undo the latest import or edit. Nothing is deleted."""
+    opened = histoloop.Project(project)
+    print(f"Brought back {opened.redo(reader)}." if redo else f"Undid {opened.undo(reader)}.")
+
+
+@app.command()
+def merge(
+    project: ProjectFolder,
+    classes: Annotated[list[str], Argument(metavar="CLASS...")],
+    into: Annotated[str, Option(metavar="CLASS", help="The class that stays.")],
+) -> None:
+    """Read some classes' labels as another's from now on. It can be undone."""
+    opened = histoloop.Project(project)
+    opened.merge_classes(classes, into)
+    print(f"The classes are now: {', '.join(c.name for c in opened.classes)}.")
+
+
+@app.command()
+def train(
+    project: ProjectFolder,
+    method: Annotated[
+        str | None, Option(metavar="M", help="frozen, fixmatch, unet or fcn.")
+    ] = None,
+    minutes: Minutes = None,
+    seed: Seed = 0,
+    device: Device = None,
+) -> None:
+    """Learn from the labels, and close the round."""
+    opened = histoloop.Project(project)
+    display.trained(opened.train(method, seed=seed, minutes=minutes, device=device))
+
+
+@app.command()
+def candidates(
+    project: ProjectFolder,
+    files: Annotated[list[Path] | None, Argument(metavar="[FILE|FOLDER]...")] = None,
+    slide: SlideName = None,
+    clear: Annotated[bool, Option("--clear", help="Withdraw the candidates so far.")] = False,
+) -> None:
+    """List or import regions that a pathologist chose. Every strategy then picks among them."""
+    opened = histoloop.Project(project)
+    if clear:
+        opened.clear_candidates()
+    if files:
+        opened.import_candidates(files, slide=slide)
+    display.candidates(opened.candidates)
+
+
+@app.command()
+def grade(
+    project: ProjectFolder,
+    sheets: Annotated[list[Path] | None, Argument(metavar="[SHEET.csv]...")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Write the candidates' maps, and an empty sheet.")
+    ] = None,
+    reader: Reader = "default",
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Have readers grade the latest maps, for the strategy graded: write a sheet, or read one."""
+    if bool(sheets) == bool(out):
+        raise HistoloopError(
+            "grade either writes a sheet or reads one.\nPass --out DIR, or the filled-in sheet."
+        )
+    opened = histoloop.Project(project)
+    if out:
+        batch(lambda: opened.write_grade_sheet(out, seed=seed, overwrite=overwrite), display.sheet)
+    else:
+        rows = count(opened.import_grades(sheets or (), reader=reader), "row")
+        print(f"Read {rows} of grades. `histoloop suggest --strategy graded` gives the worst.")

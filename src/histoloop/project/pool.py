@@ -1,0 +1,104 @@
+"""The bounded pool of candidate regions that strategies choose from."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from histoloop.encoders.embedded import EmbeddedSlide
+from histoloop.files import key_of, replacing
+from histoloop.geometry import Box, Flags, Floats, Integers, overlapping
+from histoloop.slides.slide import Slide
+from histoloop.strategies.view import Pool, SlideView
+
+_POOL_SIZE = 2000
+_MOST_A_SLIDE = 1024
+_LEAST_TISSUE = 0.5
+_SUMMARY_POINTS = 12  # Cells that are read each way across a region.
+_RULE_VERSION = 1
+
+
+def region_size(slide: Slide, region_um: float) -> tuple[int, int]:
+    """In level-0 pixels. A region is never larger than its slide."""
+    side = max(1, round(region_um / slide.um_per_px))
+    return min(side, slide.box.width), min(side, slide.box.height)
+
+
+def summaries(slide: EmbeddedSlide, boxes: Sequence[Box]) -> Floats:
+    """(boxes, components): the mean features of each box, or zeros where it has none."""
+    means = np.zeros((len(boxes), len(slide.space.projection.unit)), np.float32)
+    for index, box in enumerate(boxes):
+        window = slide.grid.window(box)
+        usable = slide.store.present(window) & ~slide.glass[window]
+        every = max(1, round(max(usable.shape) / _SUMMARY_POINTS))
+        rows, columns = np.nonzero(usable[::every, ::every])
+        if len(rows):
+            cells = rows * every + window[0].start, columns * every + window[1].start
+            means[index] = slide.store.at(*cells).mean(axis=0)
+    return means
+
+
+def candidates(slide: EmbeddedSlide, region_um: float) -> tuple[Integers, Floats]:
+    """Corners (n, 4) and summaries of a fixed sample of regions on tissue, kept in the cache."""
+    size = region_size(slide.slide, region_um)
+    counts = [int(np.count_nonzero(cells)) for cells in (slide.glass, slide.store.unread)]
+    path = slide.store.folder / f"regions-{key_of(size, counts, _RULE_VERSION)}.npz"
+    if not path.exists():
+        corners = _on_tissue(slide, size)
+        means = summaries(slide, [Box.between(*row) for row in corners]).astype(np.float16)
+        with replacing(path) as partial, partial.open("wb") as file:
+            np.savez(file, corners=corners, summaries=means)
+    with np.load(path) as saved:
+        return saved["corners"], saved["summaries"].astype(np.float32)
+
+
+def draw_pool(
+    slides: Sequence[EmbeddedSlide],
+    views: Sequence[SlideView],
+    region_um: float,
+    rng: np.random.Generator,
+) -> Pool:
+    """Free candidates, shared as evenly between the slides as their tissue allows."""
+    drawn = np.sort(rng.permutation(len(slides))[:_POOL_SIZE])
+    # Twice a slide's share, so that slides with much tissue can make up for those with little.
+    most = 2 * -(-_POOL_SIZE // len(drawn))
+    parts = []
+    for index in drawn:
+        corners, means = candidates(slides[index], region_um)
+        free = rng.permutation(np.flatnonzero(_free(corners, views[index].taken)))[:most]
+        parts.append((np.arange(len(free)), np.full(len(free), index), corners[free], means[free]))
+    turns, *columns = (np.concatenate(column) for column in zip(*parts, strict=True))
+    chosen = np.sort(np.argsort(turns, kind="stable")[:_POOL_SIZE])
+    return Pool(*(column[chosen] for column in columns))
+
+
+def _free(corners: Integers, taken: Sequence[Box]) -> Flags:
+    free = np.ones(len(corners), bool)
+    for box in taken:
+        free &= ~overlapping(corners, box)
+    return free
+
+
+def _on_tissue(slide: EmbeddedSlide, size: tuple[int, int]) -> Integers:
+    """A sample of the regions, half a region apart, that are mostly tissue."""
+    grid, whole, (width, height) = slide.grid, slide.slide.box, size
+    starts, firsts, lasts = [], [], []
+    for side, length, cells in (
+        (height, whole.height, grid.rows),
+        (width, whole.width, grid.columns),
+    ):
+        stride = max(side // 2 + side % 2, round(grid.step_x))
+        start = np.unique(np.r_[np.arange(0, length - side, stride), length - side])
+        starts.append(start)
+        firsts.append(np.minimum(start // grid.step_x, cells - 1).astype(int))
+        lasts.append(np.minimum(np.ceil((start + side) / grid.step_x), cells).astype(int))
+    tissue = ~slide.glass & ~slide.store.unread
+    sums = np.pad(tissue, (1, 0)).cumsum(axis=0, dtype=np.int32).cumsum(axis=1, dtype=np.int32)
+    bands = sums[lasts[0]] - sums[firsts[0]]
+    shares = (bands[:, lasts[1]] - bands[:, firsts[1]]) / np.outer(
+        lasts[0] - firsts[0], lasts[1] - firsts[1]
+    )
+    # A thin biopsy fills no region by half.
+    enough = (shares >= min(_LEAST_TISSUE, shares.max() / 2)) & (shares > 0)
+    sample = np.random.default_rng(0).permutation(np.argwhere(enough))[:_MOST_A_SLIDE]
+    ys, xs = starts[0][sample[:, 0]], starts[1][sample[:, 1]]
+    return np.stack([xs, ys, xs + width, ys + height], axis=1)

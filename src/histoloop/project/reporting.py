@@ -1,0 +1,82 @@
+"""Gathering what a report shows: the project's own rounds, and its simulations."""
+
+import json
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+from histoloop.errors import HistoloopError
+from histoloop.evaluation.report import Report
+from histoloop.evaluation.study import Arm, Study
+from histoloop.files import PathLike
+from histoloop.progress import progress
+from histoloop.project.mapping import output_folder
+from histoloop.project.recording import Recorder
+from histoloop.project.scoring import scored_slides
+from histoloop.project.simulation import saved_simulations
+from histoloop.project.splits import leaked
+from histoloop.project.training import saved_model
+from histoloop.project.truth import Truth
+from histoloop.project.workspace import Workspace
+from histoloop.tables import write_table
+
+log = logging.getLogger(__name__)
+
+
+def write_report(
+    workspace: Workspace,
+    path: Path,
+    truth: PathLike | None,
+    mapping: Mapping[str, str],
+    overwrite: bool,
+) -> Path:
+    """The page, and beside it a folder of its tables."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise HistoloopError(f"A report cannot be saved as {path.name}.\nEnd the name in .html.")
+    folder = output_folder(workspace, path.parent, overwrite)
+    folder.check(path.name)
+    studies = saved_simulations(workspace)
+    if workspace.rounds_done():
+        studies.insert(0, _own_rounds(workspace, Truth(workspace, truth, mapping), truth is None))
+    if not studies:
+        raise HistoloopError(
+            "There is nothing to report yet.\nRun `histoloop train` or `histoloop simulate` first."
+        )
+    report = Report(workspace.folder.name, studies)
+    tables = output_folder(workspace, path.with_name(f"{path.stem}-tables"), overwrite)
+    written = [tables.write(t.file_name, write_table, *t.as_rows()) for t in report.tables]
+    for file in tables.path.glob("*.csv"):  # Those of an earlier report would mislead.
+        if file not in written and tables.is_ours(file.name):
+            file.unlink()
+    return folder.write(path.name, Path.write_text, report.html(), "utf-8")
+
+
+def _own_rounds(workspace: Workspace, truth: Truth, truth_optional: bool) -> Study:
+    database, rounds = workspace.database, workspace.rounds_done()
+    if truth_optional and not any(map(truth.covers, workspace.catalog.current("test"))):
+        log.warning("No test slide has labels, so the project's rounds get no scores. See --truth.")
+        tests = []
+    else:
+        tests = scored_slides(workspace, truth)
+    regions = database.query(
+        "SELECT round, strategy FROM regions WHERE NOT skipped AND round <= ?", rounds
+    )
+    grades = database.query(
+        "SELECT round, grades, max(number) FROM grades GROUP BY candidate, round, lower(reader)"
+    )
+    strategy = " and ".join(dict.fromkeys(row["strategy"] for row in regions)) or "readers' choice"
+    protocol = "The labels are the project's own, as they stood when each round closed."
+    recorder = Recorder(workspace, truth, tests, "The project's rounds", protocol)
+    with progress("Scoring each round", rounds) as advance:
+        for round in range(1, rounds + 1):
+            model = saved_model(workspace, round)
+            if unfair := leaked(model.card.fitted_on, workspace.catalog.all()):
+                log.warning(
+                    "Round %d saw a patient who is now a test one. It is not scored.", round
+                )
+            asked = sum(row["round"] <= round for row in regions)
+            given = sum(len(json.loads(row["grades"])) for row in grades if row["round"] < round)
+            arm = Arm(model.card.method, strategy, False)
+            recorder.record(workspace, model, arm, (0, round), asked, given, not unfair)
+            advance(1)
+    return recorder.study
