@@ -12,7 +12,6 @@ from histoloop.demo.textures import CLASSES
 from histoloop.encoders.weights import DEFAULT_ENCODER, Weights
 from histoloop.slides.isolation import stop_decoders
 
-
 if "PYTEST_XDIST_WORKER" in os.environ:  # Workers whose PyTorch threads share cores crawl.
     os.environ["OMP_NUM_THREADS"] = "1"
 
