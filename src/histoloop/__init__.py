@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from histoloop.project.project import Project as Project
     from histoloop.project.regions import Region as Region
     from histoloop.project.status import Status as Status
+    from histoloop.server import serve as serve
     from histoloop.slides.slide import Slide as Slide
 
 # Imported on first use, so that `--help` and the decoder processes start at once.
@@ -35,6 +36,7 @@ _HOMES = {
     "SlideError": "errors",
     "Status": "project.status",
     "Study": "evaluation.study",
+    "serve": "server",
 }
 __all__ = list(_HOMES)
 

@@ -51,6 +51,13 @@ def locked(path: Path, activity: str) -> Iterator[None]:
         lock.release()
 
 
+def user_folder() -> Path:
+    """For what belongs to the user, and not to a project that others may read."""
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("HISTOLOOP_HOME") or user_cache_path("histoloop"))
+
+
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

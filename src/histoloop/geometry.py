@@ -47,6 +47,11 @@ class Box:
     def between(cls, left: int, top: int, right: int, bottom: int) -> "Box":
         return cls(int(left), int(top), int(right - left), int(bottom - top))
 
+    @classmethod
+    def around(cls, grid: "Grid") -> "Box":
+        left, top, right, bottom = grid.corners
+        return cls.between(math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom))
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -137,10 +142,17 @@ class Probabilities(NamedTuple):
     values: Floats  # (rows, columns, classes)
 
 
-def overlapping(corners: Integers, box: Box) -> Flags:
-    """Which of these boxes, rows of (left, top, right, bottom), overlap `box`."""
-    left, top, right, bottom = corners.T
-    found: Flags = (left < box.right) & (box.x < right) & (top < box.bottom) & (box.y < bottom)
+def doubt_of(probabilities: Floats) -> Floats:
+    """How close each cell's two likeliest classes are: 0 if certain or unseen, 1 for a tie."""
+    ranked = np.sort(probabilities, axis=-1)
+    best, second = ranked[..., -1], ranked[..., -2]
+    return np.where(second > 0, 1 - best + second, 0).astype(np.float32)
+
+
+def overlapping(corners: Integers | Doubles, area: Box | Grid) -> Flags:
+    """Which of these boxes, rows of (left, top, right, bottom), overlap the area."""
+    (left, top, right, bottom), (x, y, end_x, end_y) = corners.T, area.corners
+    found: Flags = (left < end_x) & (x < right) & (top < end_y) & (y < bottom)
     return found
 
 

@@ -4,11 +4,16 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from time import monotonic
 from typing import TypeAlias
 
 Advance: TypeAlias = Callable[[float], object]
 
 _showing = ContextVar("showing", default=False)
+# Where it is set, it is told each bar's description, share done and seconds left, in its place.
+listener: ContextVar[Callable[[str, float, float | None], object] | None] = ContextVar(
+    "listener", default=None
+)
 
 
 @contextmanager
@@ -17,10 +22,13 @@ def progress(description: str, total: float) -> Iterator[Advance]:
     if _showing.get() or not total:
         yield lambda done: None
         return
-    from tqdm import tqdm
-
     token = _showing.set(True)
     try:
+        if tell := listener.get():
+            yield _telling(tell, description, total)
+            return
+        from tqdm import tqdm
+
         with tqdm(
             desc=description,
             total=total,
@@ -33,6 +41,21 @@ def progress(description: str, total: float) -> Iterator[Advance]:
             yield lambda done: bar.update(min(done, total - bar.n))
     finally:
         _showing.reset(token)
+
+
+def _telling(
+    tell: Callable[[str, float, float | None], object], description: str, total: float
+) -> Advance:
+    share, started, told = 0.0, monotonic(), 0.0
+
+    def advance(done: float) -> None:
+        nonlocal share, told
+        share, seconds = min(1, share + done / total), monotonic() - started
+        if share and seconds > told + 0.5:
+            told = seconds
+            tell(description, share, seconds * (1 / share - 1) if seconds > 3 else None)
+
+    return advance
 
 
 def part_of(advance: Advance, weight: float) -> Advance:

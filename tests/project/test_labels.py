@@ -123,7 +123,9 @@ def test_a_mask_goes_in_and_out_unchanged(project, study, tmp_path):
 def test_an_excluded_area_leaves_the_map(trained):
     before = sum(trained.map("a").areas().values())
     trained.add_labels("a", [("excluded", Box(900, 700, 100, 100))])
-    assert before - sum(trained.map("a").areas().values()) == pytest.approx(0.04)
+    after = trained.map("a").areas()
+    assert after.pop("excluded") == pytest.approx(0.04)
+    assert before - sum(after.values()) == pytest.approx(0.04)
 
 
 def test_an_older_file_imported_again_does_not_bury_a_later_correction(project, tmp_path):

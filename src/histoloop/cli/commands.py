@@ -9,7 +9,8 @@ from histoloop.cli import loop_commands, result_commands, slide_commands
 
 app = Typer(
     help="Segment pathology slides into tissue classes from very few labels.\n\n"
-    "After init, repeat suggest, import and train. Then segment. To see it work, run demo.",
+    "After init, serve opens the workbench. Or repeat suggest, import and train, then segment. "
+    "To see it work, run demo.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

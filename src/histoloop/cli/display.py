@@ -156,7 +156,9 @@ def simulation(result: Study) -> None:
 
 
 def status(now: Status, project: Path) -> None:
-    model = f"; the latest model is {now.model}" if now.model else ""
+    model = f"; the {'pinned' if now.pinned_round else 'latest'} model is {now.model}" * bool(
+        now.model
+    )
     print(f"{project}: {_slide_counts(now)}; {count(now.rounds, 'round')} closed{model}.")
     print(_scale(now) + "\n")
     _table(
@@ -184,12 +186,13 @@ def status(now: Status, project: Path) -> None:
     print(f"\nNext: {_next_step(now, project)}")
 
 
-def open_in_browser(page: Path) -> None:
+def serving(link: str, browser: bool) -> None:
+    print(f"The workbench is at {link}\nLeave this running. Ctrl+C stops it.", flush=True)
     # With no display, Python would start a text browser in the terminal.
-    if sys.stdout.isatty() and (sys.platform != "linux" or os.environ.get("DISPLAY")):
+    if browser and sys.stdout.isatty() and (sys.platform != "linux" or os.environ.get("DISPLAY")):
         import webbrowser
 
-        webbrowser.open(page.as_uri())
+        webbrowser.open(link)
 
 
 def _slide_counts(now: Status) -> str:

@@ -17,6 +17,7 @@ from histoloop.cli.options import (
     Overwrite,
     ProjectFolder,
     Reader,
+    Round,
     Seed,
     SlideName,
     parse_mappings,
@@ -24,6 +25,19 @@ from histoloop.cli.options import (
 from histoloop.errors import HistoloopError, count
 
 app = Typer()
+
+
+@app.command()
+def serve(
+    project: ProjectFolder,
+    host: Annotated[str, Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[
+        int | None, Option(metavar="N", min=0, max=65535, help="By default, the same as last time.")
+    ] = None,
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the link.")] = False,
+) -> None:
+    """Open the workbench: label, grade and download in the browser."""
+    histoloop.serve(project, host, port, lambda link: display.serving(link, not no_browser))
 
 
 @app.command()
@@ -115,6 +129,21 @@ def train(
     """Learn from the labels, and close the round."""
     opened = histoloop.Project(project)
     display.trained(opened.train(method, seed=seed, minutes=minutes, device=device))
+    if pinned := opened.pinned_round:
+        print(f"\nMaps still use round {pinned}, which is pinned. See `histoloop pin --clear`.")
+
+
+@app.command()
+def pin(
+    project: ProjectFolder,
+    round: Round = None,
+    clear: Annotated[bool, Option("--clear", help="Use the latest model again.")] = False,
+) -> None:
+    """Keep one model for maps and scores, whatever is trained later."""
+    opened = histoloop.Project(project)
+    if clear:
+        opened.unpin()
+    print("Maps use the latest model." if clear else f"Round {opened.pin(round)} is pinned.")
 
 
 @app.command()

@@ -24,9 +24,9 @@ app = Typer()
 @app.command()
 def demo(
     out: Annotated[Path, Option(metavar="DIR", help="Where to put it.")] = Path("histoloop-demo"),
-    no_serve: Annotated[bool, Option("--no-serve", help="Do not open a browser.")] = False,
+    no_serve: Annotated[bool, Option("--no-serve", help="Do not start the workbench.")] = False,
 ) -> None:
-    """Run three rounds on generated slides, and show the maps and the learning curve."""
+    """Run three rounds on generated slides, draw the learning curve, and open the workbench."""
     from histoloop.demo import run_demo
 
     result = run_demo(out)
@@ -34,7 +34,7 @@ def demo(
     print(f"\nThe slides and their labels are generated. Maps and curve: {result.page}")
     print(f"The project is {result.project.folder}")
     if not no_serve:
-        display.open_in_browser(result.page)
+        histoloop.serve(result.project.folder, announce=lambda link: display.serving(link, True))
 
 
 @app.command()

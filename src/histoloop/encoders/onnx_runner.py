@@ -9,11 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from platformdirs import user_cache_path
 
 from histoloop.encoders.weights import Weights
 from histoloop.errors import HistoloopError
-from histoloop.files import key_of, locked, replacing
+from histoloop.files import key_of, locked, replacing, user_folder
 from histoloop.geometry import Bytes, Floats
 from histoloop.parallel import core_count, map_ahead
 
@@ -49,8 +48,7 @@ class OnnxRunner:
 
 
 def exported(weights: Weights, cells: int) -> Path:
-    cache = Path(os.environ.get("HISTOLOOP_HOME") or user_cache_path("histoloop"))
-    path = cache / "encoders" / f"{key_of(weights.digest, cells, _EXPORT_VERSION)}.onnx"
+    path = user_folder() / "encoders" / f"{key_of(weights.digest, cells, _EXPORT_VERSION)}.onnx"
     with locked(path.with_suffix(".lock"), "preparing the encoder"):
         if not path.exists():
             folder = weights.folder()

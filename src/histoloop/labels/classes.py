@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from histoloop.errors import HistoloopError
@@ -24,11 +24,13 @@ SKIP = "skip"
 
 GLASS_NAME = "background"
 
+# Reds and purples come last: they vanish on H&E.
 _COLORS = (
-    "#d62728", "#2ca02c", "#1f77b4", "#ffbf00", "#9467bd", "#17becf",
-    "#ff7f0e", "#e377c2", "#8c564b", "#bcbd22", "#003f5c", "#98df8a",
+    "#ffd400", "#00b050", "#0a6cff", "#00d5e0", "#ff7f0e", "#003f5c",
+    "#a6e22e", "#8c564b", "#d62728", "#808000", "#9467bd", "#e377c2",
 )  # fmt: skip
 _GLASS_COLOR = "#c8c8c8"
+_LONGEST_NAME = 200
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,15 @@ def parse_classes(source: PathLike | Sequence[str]) -> tuple[list[TissueClass], 
     return classes, avoid_color
 
 
+def changed_class(
+    classes: Sequence[TissueClass], id: int, name: str | None, color: str | None
+) -> TissueClass:
+    """One of `classes` under another name or colour."""
+    old, others = next(c for c in classes if c.id == id), [c for c in classes if c.id != id]
+    new = new_class(others, old.name if name is None else name, old.value, color or old.color)
+    return replace(new, id=id)
+
+
 def new_class(
     others: Sequence[TissueClass], name: str, value: int | None = None, color: str | None = None
 ) -> TissueClass:
@@ -84,6 +95,8 @@ def new_class(
     name = " ".join(name.split())
     if not name_key(name) or name_key(name) in (*MARKS, AVOID, SKIP, "*"):
         raise HistoloopError(f"A class cannot be called {name!r}.\nChoose another name.")
+    if len(name) > _LONGEST_NAME:
+        raise HistoloopError(f"A class's name has over {_LONGEST_NAME} characters.\nShorten it.")
     if any(name_key(other.name) == name_key(name) for other in others):
         raise HistoloopError(f"There are two classes called {name!r}.\nRename one.")
     free = [v for v in range(UNKNOWN) if all(other.value != v for other in others)]

@@ -8,6 +8,9 @@ from enum import StrEnum
 class Kind(StrEnum):
     LABEL = "label"  # Adds shapes to one slide. Erasing is a shape too.
     UNDO = "undo"  # Withdraws the action `target`. Undoing an undo is a redo.
+    WITHDRAW = (
+        "withdraw"  # Withdraws the one edit `target`. Unlike an undo, it is undone as any edit.
+    )
     MERGE = "merge"  # From here on, class `merged` reads as class `merged_into`.
 
 
@@ -58,9 +61,9 @@ def in_force(log: Sequence[Edit]) -> list[Edit]:
     undone: set[str | None] = set()
     standing = []
     for edit in reversed(log):
-        if edit.action in undone:
+        if edit.action in undone or edit.id in undone:
             continue
-        if edit.kind == Kind.UNDO:
+        if edit.kind in (Kind.UNDO, Kind.WITHDRAW):
             undone.add(edit.target)
         standing.append(edit)
     return standing[::-1]

@@ -25,10 +25,12 @@ class Matcher:
         merges: Mapping[int, int],
         mapping: Mapping[str, str],
         avoid_color: str = "",
+        former_names: Iterable[tuple[str, int]] = (),
     ) -> None:
         self._names = [c.name for c in classes if c.id not in merges]
         self._by_value = {c.value: merges.get(c.id, c.id) for c in classes}
-        self._by_name = {name_key(c.name): self._by_value[c.value] for c in classes}
+        self._by_name = {name_key(name): merges.get(id, id) for name, id in former_names}
+        self._by_name |= {name_key(c.name): self._by_value[c.value] for c in classes}
         self._by_name |= {**MARKS, AVOID: UNSURE}
         self._colors = [(c.color, self._by_value[c.value]) for c in classes]
         self._colors += [(avoid_color, UNSURE)] if avoid_color else []

@@ -46,10 +46,24 @@ def flatten(shapes: Sequence[Shape]) -> Layer:
     for index, covers in covering(polygons).items():
         above = shapely.union_all([polygons[cover] for cover in covers])
         visible[index] = polygons[index].difference(above)
-    pieces, sources = polygons_of(visible)
+    return _layer_of(visible, [shapes[owner].meaning for owner in owners])
+
+
+def painted_over(layer: Layer, above: Sequence[Shape]) -> Layer:
+    """Like `flatten`, but quicker: it never compares two shapes of the layer, or two above."""
+    tree, shapes = shapely.STRtree([shape.geometry for shape in above]), shapes_of(layer)
+    for index, (meaning, polygon) in enumerate(shapes if above else ()):
+        if len(near := tree.query(polygon, predicate="intersects")):
+            rest = polygon.difference(shapely.union_all(tree.geometries[near]))
+            shapes[index] = Shape(meaning, rest)
+    shapes += [shape for shape in above if shape.meaning != ERASED]
+    return _layer_of([shape.geometry for shape in shapes], [shape.meaning for shape in shapes])
+
+
+def _layer_of(geometries: Sequence[BaseGeometry], meanings: Sequence[int]) -> Layer:
     layer: Layer = defaultdict(list)
-    for piece, owner in zip(pieces, owners[sources], strict=True):
-        layer[shapes[owner].meaning].append(piece)
+    for piece, source in zip(*polygons_of(geometries), strict=True):
+        layer[meanings[source]].append(piece)
     layer.pop(ERASED, None)
     return dict(layer)
 

@@ -1,31 +1,46 @@
 """A slide's segmentation."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import cv2
 import numpy as np
-from shapely import Polygon
 
 from histoloop.errors import HistoloopError
 from histoloop.files import PathLike
-from histoloop.geometry import Box, Bytes, Grid
-from histoloop.labels.classes import UNKNOWN
-from histoloop.labels.coverage import Outline
+from histoloop.geometry import Box, Bytes, Grid, doubt_of
+from histoloop.labels.classes import ERASED, EXCLUDED, UNKNOWN, UNSURE, TissueClass
 from histoloop.labels.formats import WRITERS
-from histoloop.labels.shapes import Layer
+from histoloop.labels.raster import Painting
+from histoloop.labels.shapes import Layer, Shape, area_of, painted_over
 from histoloop.labels.tracing import trace
 from histoloop.maps.outputs import OutputFolder
 from histoloop.maps.overlay import OVERLAY_ENDING, write_overlay
-from histoloop.maps.stitching import stitch
+from histoloop.maps.stitching import Stitched, stitch
 from histoloop.methods import Predictor
 from histoloop.methods.card import Card
 from histoloop.progress import Advance
 from histoloop.slides.tissue import TissueSlide
 
-_BLOCK = 512
 # Outlines are traced at this many points to a cell of the model, then simplified by about one.
 _TRACE_POINTS, _TRACE_TOLERANCE = 4, 1.0
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a project now reads a model's output: its classes, and labels that override the model."""
+
+    classes: Sequence[TissueClass]
+    merges: Mapping[int, int] = field(default_factory=dict)
+    labels: Layer = field(default_factory=dict)
+
+    @cached_property
+    def paintings(self) -> tuple[Painting, Painting]:
+        """Of the labelled classes, and of what is excluded."""
+        values, unused = {c.id: c.value for c in self.classes}, Grid(1, 1, 1, 1)
+        return Painting(self.labels, values, unused), Painting(self.labels, {EXCLUDED: 0}, unused)
 
 
 class Map:
@@ -36,14 +51,15 @@ class Map:
 
     def __init__(
         self,
-        slide: TissueSlide,
+        tissue: TissueSlide,
         predictor: Predictor,
         card: Card,
         advance: Advance,
-        excluded: Sequence[Polygon] = (),
+        reading: Reading | None = None,
         area: Box | None = None,
     ) -> None:
-        self.slide, self.classes, self._tissue = slide.slide, card.classes, slide
+        self._reading = reading or Reading(card.classes)
+        self.tissue, self.slide, self.classes = tissue, tissue.slide, self._reading.classes
         self.provenance = {
             "model": card.id,
             "round": str(card.round),
@@ -51,44 +67,66 @@ class Map:
             "histoloop": card.histoloop,
         }
         self.grid = self.slide.grid(card.um_per_px)
-        self._excluded = Outline(excluded) if excluded else None
-        self._cells, self._planes, self._winners = stitch(slide, predictor, card, area, advance)
+        self._stitched: Stitched = stitch(
+            tissue, predictor, card, self.classes, self._reading.merges, area, advance
+        )
 
     def values(self, grid: Grid | None = None) -> Bytes:
         """Class values (rows, columns) on a grid; by default the whole slide, on `grid`."""
         grid = grid or self.grid
-        if grid.step_x > 0.99 * self._cells.step_x:
-            values = self._winners[self._cells.nearest(grid)]
-        else:
-            values = np.empty(grid.shape, np.uint8)
-            for block in grid.blocks(_BLOCK, _BLOCK):
-                values[block] = self._interpolate(grid[block])
-        if self._excluded:
-            values[self._excluded.shares(grid) >= 0.5] = UNKNOWN
+        values, (labelled, excluded) = self._stitched.values(grid), self._reading.paintings
+        if labelled.reaches(grid):
+            own = labelled.values(grid)
+            np.copyto(values, own, where=own != UNKNOWN)
+        if excluded.reaches(grid):
+            values[excluded.values(grid) != UNKNOWN] = UNKNOWN
         return values
 
     def likelihoods(self, index: int, grid: Grid) -> Bytes:
-        """The probability of `classes[index]`, from 0 to 255, in the cell under each point."""
-        rows, columns = self._cells.nearest(grid)
-        found: Bytes = self._planes[index][rows[:, 0]].take(columns, axis=1)
+        """The model's probability of `classes[index]`, 0 to 255, in the cell under each point."""
+        rows, columns = self._stitched.grid.nearest(grid)
+        found: Bytes = self._stitched.planes[index][rows[:, 0]].take(columns, axis=1)
         return found
 
-    def polygons(self) -> Layer:
+    def doubts(self, grid: Grid) -> Bytes:
+        """How close the model's two likeliest classes are, from 0 to 255."""
+        rows, columns = window = self._stitched.grid.window(grid, margin=1)
+        probabilities = (self._stitched.planes[:, rows, columns] / 255).astype(np.float32)
+        doubts = doubt_of(probabilities.transpose(1, 2, 0))
+        return (255 * Stitched.spread(doubts, self._stitched.grid[window], grid)).astype(np.uint8)
+
+    def polygons(self, area: Box | None = None) -> Layer:
         """Level-0 outlines by class id, with no gap or overlap between classes."""
-        step = max(self.grid.step_x, self._cells.step_x / _TRACE_POINTS)
-        grid = Grid.about(self.slide.box, step)
-        traced = trace(self, grid, _TRACE_TOLERANCE)
-        return {c.id: traced[c.value] for c in self.classes if c.value in traced}
+        step = self._stitched.grid.step_x / _TRACE_POINTS
+        # An area is small, and can afford outlines as fine as a viewer draws them.
+        grid = (
+            Grid.about(area, max(min(step, area.width / 256), max(area.width, area.height) / 2048))
+            if area
+            else Grid.about(self.slide.box, max(self.grid.step_x, step))
+        )
+        traced = trace(self._stitched, grid, _TRACE_TOLERANCE)
+        labels = [
+            Shape(ERASED if meaning == EXCLUDED else meaning, polygon)
+            for meaning, polygons in self._reading.labels.items()
+            if meaning != UNSURE
+            for polygon in polygons
+        ]
+        return painted_over(
+            {c.id: traced[c.value] for c in self.classes if c.value in traced}, labels
+        )
 
     def areas(self) -> dict[str, float]:
-        """mm² by class name."""
+        """mm² by class name, and under "excluded" whatever readers took out of the measurement."""
         pixels = np.zeros(256)
         for strip in self.grid.strips():
             pixels += cv2.calcHist(
                 [self.values(self.grid[strip])], [0], None, [256], [0, 256]
             ).ravel()
         each = self.slide.mm2(self.grid.step_x * self.grid.step_y)
-        return {c.name: float(pixels[c.value] * each) for c in self.classes}
+        areas = {c.name: float(pixels[c.value] * each) for c in self.classes}
+        if excluded := self._reading.labels.get(EXCLUDED):
+            areas["excluded"] = self.slide.mm2(area_of(excluded))
+        return areas
 
     def save(self, path: PathLike, overwrite: bool = False) -> Path:
         """Write `.ome.tiff`, `.png`, `.geojson` or `.overlay.png`, by the name's ending."""
@@ -98,39 +136,9 @@ class Map:
     def write(self, folder: OutputFolder, name: str) -> Path:
         ending = name.lower() + "f" * name.lower().endswith(".tif")
         if ending.endswith(OVERLAY_ENDING):
-            return folder.write(name, write_overlay, self, self._tissue)
+            return folder.write(name, write_overlay, self, self.tissue)
         writer = next((w for w in WRITERS.values() if ending.endswith(w.ending)), None)
         if writer is None:
             endings = ", ".join([*(w.ending for w in WRITERS.values()), OVERLAY_ENDING])
             raise HistoloopError(f"A map cannot be saved as {name}.\nEnd the name in: {endings}.")
         return folder.write(name, writer.write, self)
-
-    def _interpolate(self, grid: Grid) -> Bytes | np.uint8:
-        """Probabilities are interpolated between cell centres; the likeliest class wins."""
-        window = self._cells.window(grid, margin=1)
-        planes, cells = self._planes[:, window[0], window[1]], self._cells[window]
-        winners = self._winners[window]
-        if (winners == winners[0, 0]).all():
-            return np.uint8(winners[0, 0])
-        across, down = grid.step_x / cells.step_x, grid.step_y / cells.step_y
-        to_cells = np.array(
-            [
-                [across, 0, (grid.x - cells.x) / cells.step_x + across / 2 - 0.5],
-                [0, down, (grid.y - cells.y) / cells.step_y + down / 2 - 0.5],
-            ]
-        )
-        values, best = np.full(grid.shape, UNKNOWN, np.uint8), np.zeros(grid.shape, np.float32)
-        for tissue_class, plane in zip(self.classes, planes, strict=True):
-            if plane.any():
-                likelihood = cv2.warpAffine(
-                    plane.astype(np.float32),
-                    to_cells,
-                    (grid.columns, grid.rows),
-                    flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-                    borderMode=cv2.BORDER_REPLICATE,
-                )
-                np.copyto(values, tissue_class.value, where=likelihood > best)
-                np.maximum(best, likelihood, out=best)
-        if (winners == UNKNOWN).any():
-            values[winners[cells.nearest(grid)] == UNKNOWN] = UNKNOWN
-        return values

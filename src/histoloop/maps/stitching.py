@@ -1,42 +1,106 @@
-"""Gathering a model's probabilities for a slide, a block at a time."""
+"""Gathering a model's probabilities for a slide block by block, and reading them at any scale."""
 
 import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from tempfile import TemporaryFile
 
+import cv2
 import numpy as np
 
-from histoloop.geometry import Box, Bytes, Grid
-from histoloop.labels.classes import UNKNOWN
+from histoloop.geometry import Box, Bytes, Floats, Grid
+from histoloop.labels.classes import UNKNOWN, TissueClass
 from histoloop.methods import Predictor
 from histoloop.methods.card import Card
 from histoloop.progress import Advance
 from histoloop.slides.tissue import TissueSlide
 
 _MOST_BYTES_IN_MEMORY = 2**28
+_BLOCK = 520
+
+
+@dataclass(frozen=True)
+class Stitched:
+    """Skipped glass is wholly the glass class. A cell with no probabilities has the value 255."""
+
+    grid: Grid  # The model's cells.
+    class_values: Bytes
+    planes: Bytes  # Probabilities (classes, rows, columns).
+    winners: Bytes
+
+    def values(self, grid: Grid) -> Bytes:
+        if grid.step_x > 0.99 * self.grid.step_x:
+            return self.winners[self.grid.nearest(grid)]
+        values = np.empty(grid.shape, np.uint8)
+        for block in grid.blocks(_BLOCK, _BLOCK):
+            values[block] = self._interpolate(grid[block])
+        return values
+
+    @staticmethod
+    def spread(plane: Floats, cells: Grid, grid: Grid) -> Floats:
+        """A plane on `cells`, interpolated between their centres onto another grid."""
+        across, down = grid.step_x / cells.step_x, grid.step_y / cells.step_y
+        to_cells = np.array(
+            [
+                [across, 0, (grid.x - cells.x) / cells.step_x + across / 2 - 0.5],
+                [0, down, (grid.y - cells.y) / cells.step_y + down / 2 - 0.5],
+            ]
+        )
+        spread = cv2.warpAffine(
+            plane,
+            to_cells,
+            (grid.columns, grid.rows),
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
+        return np.asarray(spread, np.float32)
+
+    def _interpolate(self, grid: Grid) -> Bytes | np.uint8:
+        """Probabilities are interpolated, and the likeliest class wins."""
+        window = self.grid.window(grid, margin=1)
+        planes, cells = self.planes[:, window[0], window[1]], self.grid[window]
+        winners = self.winners[window]
+        if (winners == winners[0, 0]).all():
+            return np.uint8(winners[0, 0])
+        values, best = np.full(grid.shape, UNKNOWN, np.uint8), np.zeros(grid.shape, np.float32)
+        for value, plane in zip(self.class_values, planes, strict=True):
+            if plane.any():
+                likelihood = self.spread(plane.astype(np.float32), cells, grid)
+                np.copyto(values, value, where=likelihood > best)
+                np.maximum(best, likelihood, out=best)
+        if (winners == UNKNOWN).any():
+            values[winners[cells.nearest(grid)] == UNKNOWN] = UNKNOWN
+        return values
 
 
 def stitch(
-    slide: TissueSlide, predictor: Predictor, card: Card, area: Box | None, advance: Advance
-) -> tuple[Grid, Bytes, Bytes]:
-    """The model's cells, their probabilities as bytes (classes, rows, columns), and their values.
-
-    Skipped glass is wholly the glass class. A cell with no probabilities has the value 255.
-    """
+    slide: TissueSlide,
+    predictor: Predictor,
+    card: Card,
+    classes: Sequence[TissueClass],
+    merges: Mapping[int, int],
+    area: Box | None,
+    advance: Advance,
+) -> Stitched:
+    """In terms of `classes`, which may have been added to or merged since the model was trained."""
     cells = predictor.cells(slide)
     cells = cells[cells.window(area, margin=1)] if area else cells
-    values = np.array([c.value for c in card.classes], np.uint8)
-    glass = [c.id == card.glass_class for c in card.classes]
+    values = np.array([c.value for c in classes], np.uint8)
+    reads_as = np.array(
+        [[c.id == merges.get(own.id, own.id) for c in classes] for own in card.classes], np.float32
+    )
+    glass = 255 * np.array([own.id == card.glass_class for own in card.classes]) @ reads_as
     stored = _zeros((len(values) + 1, *cells.shape))
     planes, winners = stored[:-1], stored[-1]
     for rows, columns in cells.blocks(predictor.block, predictor.block):
         grid, probabilities = predictor.probabilities(slide, cells[rows, columns])
-        block = np.rint(probabilities * 255).astype(np.uint8)
-        block[slide.skipped_on(grid)] = np.multiply(glass, 255)
+        block = np.rint(probabilities @ (255 * reads_as)).astype(np.uint8)
+        block[slide.skipped_on(grid)] = glass
         planes[:, rows, columns] = block.transpose(2, 0, 1)
         mapped = planes[:, rows, columns].any(axis=0)
         winners[rows, columns] = np.where(mapped, values[block.argmax(axis=2)], UNKNOWN)
         advance(math.prod(grid.shape) / math.prod(cells.shape))
-    return cells, planes, winners
+    return Stitched(cells, values, planes, winners)
 
 
 def _zeros(shape: tuple[int, int, int]) -> Bytes:

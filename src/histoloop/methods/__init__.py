@@ -38,6 +38,7 @@ class Training(Generic[S]):
     region_um: float
     device: str
     minutes: float | None  # A time budget.
+    validate: bool  # False where a quick model matters more than scores on held-back labels.
     cache: Path
     # Every training slide. The model counts as fitted on them all if this is called.
     all_slides: Callable[[], Sequence[TissueSlide]]

@@ -57,7 +57,7 @@ class LinearHead:
 def fit(training: Training[EmbeddedSlide]) -> Fit:
     cells = labelled_cells(training)
     weights = fit_softmax(cells.features, cells.targets)
-    iou, held_back_loss = _validate(cells, training)
+    iou, held_back_loss = _validate(cells, training) if training.validate else ({}, None)
     labelled = cells.targets * cells.by_reader[:, None]
     loss = _cross_entropy(softmax(cells.features, weights), labelled) / float(labelled.sum())
     stage = Stage("regression", 1, 1, [Loss(1, loss, held_back_loss)])

@@ -101,7 +101,7 @@ class UNetSettings(DenseSettings):
     )
     epochs: int = Field(default=300, ge=1, le=10**6, description="Passes over the labelled areas.")
     dropout: _Share = Field(
-        default=0.8, description="The share that is dropped after each pooling."
+        default=0.2, description="Dropped after each pooling, so that the printed 0.8 is kept."
     )
     width: int = Field(
         default=32, ge=1, le=256, description="Channels of the first block. Each doubles."

@@ -120,11 +120,14 @@ def save_grades(
             insert(connection, "grades", row | {"grades": json.dumps(grades)})
 
 
-def grades_of(database: Database, round: int, labels: Labels) -> dict[int, list[dict[int, float]]]:
+def grades_of(
+    database: Database, round: int, labels: Labels, reader: str | None = None
+) -> dict[int, list[dict[int, float]]]:
     """By candidate, each reader's grades by class id. Merged classes take their worse grade."""
     latest = {
         (row["candidate"], row["reader"].casefold()): json.loads(row["grades"])
         for row in database.query("SELECT * FROM grades WHERE round = ? ORDER BY number", round)
+        if reader is None or row["reader"].casefold() == reader.casefold()
     }
     by_candidate = defaultdict(list)
     for (number, _), grades in latest.items():

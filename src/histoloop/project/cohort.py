@@ -13,7 +13,6 @@ from histoloop.encoders.space import FeatureSpace
 from histoloop.errors import HistoloopError, SlideError, count
 from histoloop.files import locked
 from histoloop.geometry import Flags, Grid
-from histoloop.labels.classes import name_key
 from histoloop.labels.coverage import Outline
 from histoloop.labels.shapes import Layer
 from histoloop.progress import part_of, progress
@@ -40,13 +39,13 @@ class Cohort:
         name = self._settings.glass_class
         if not name:
             return None
-        found = next((c for c in labels.all_classes if name_key(c.name) == name_key(name)), None)
-        if found is None:
+        try:
+            return labels.matcher().class_id(name)
+        except HistoloopError:
             raise HistoloopError(
                 f"glass_class in {SETTINGS_FILE} is {name!r}, which is not a class.\n"
                 f"Choose from: {', '.join(c.name for c in labels.classes)}."
-            )
-        return labels.merges.get(found.id, found.id)
+            ) from None
 
     def fitted_space(self) -> tuple[FeatureSpace, list[int]] | None:
         """The space for today's settings and split, and the slides that it was fitted on."""
@@ -113,8 +112,7 @@ class Cohort:
                 finished[entry.id] = slide
             else:
                 waiting.append(entry)
-        # Training slides go first: labelling can begin without the others.
-        waiting = sorted(spread(waiting), key=lambda entry: entry.split == "test")
+        waiting = embedding_order(waiting)
         sizes = [space.tiling.cells(entry.slide) for entry in waiting]
         weights = [grid.rows * grid.columns for grid in sizes]
         with progress(f"Embedding {count(len(waiting), 'slide')}", sum(weights)) as advance:
@@ -161,6 +159,11 @@ class Cohort:
         with self._database.transaction() as connection:
             insert(connection, "feature_spaces", row)
         return space, fitted_on
+
+
+def embedding_order(entries: Sequence[Entry]) -> list[Entry]:
+    """Training slides go first: labelling can begin without the others."""
+    return sorted(spread(entries), key=lambda entry: entry.split == "test")
 
 
 def training_slides(catalog: Catalog) -> list[Entry]:

@@ -28,7 +28,7 @@ _FIXES = {
 
 class Database:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._commits = path, 0
 
     @classmethod
     def create(cls, path: Path) -> "Database":
@@ -48,6 +48,10 @@ class Database:
         if version < 1:
             raise HistoloopError(f"{self.path} is empty or damaged.\nRestore it from a backup.")
 
+    def stamp(self) -> tuple[int, int]:
+        """It changes with the database, and costs no query. A share's file times may be coarse."""
+        return self._commits, self.path.stat().st_mtime_ns
+
     def query(self, statement: str, *parameters: object) -> list[sqlite3.Row]:
         with self._connection() as connection:
             return connection.execute(statement, parameters).fetchall()
@@ -63,6 +67,7 @@ class Database:
         with self._connection() as connection, connection:
             connection.execute("BEGIN IMMEDIATE")
             yield connection
+        self._commits += 1
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:

@@ -1,6 +1,6 @@
 """Readers' grades of the latest model's maps, which the strategy `graded` follows."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +20,10 @@ from histoloop.project.cohort import training_slides
 from histoloop.project.label_log import Labels
 from histoloop.project.mapping import job_for
 from histoloop.project.regions import regions_on
+from histoloop.project.rounds import saved_model
 from histoloop.project.slide_list import Sources, as_paths, same_name_key
+from histoloop.project.suggesting import add_regions
 from histoloop.project.survey import Survey
-from histoloop.project.training import saved_model
 from histoloop.project.workspace import Workspace
 from histoloop.strategies.random import random_regions
 from histoloop.tables import Row, read_table, write_table
@@ -40,12 +41,14 @@ def free_candidates(workspace: Workspace) -> list[Candidate]:
     return still_free(found, regions, entries, workspace.log.snapshot())
 
 
-def to_grade(workspace: Workspace, seed: int) -> list[Candidate]:
+def to_grade(
+    workspace: Workspace, seed: int, only: Collection[int] | None = None
+) -> list[Candidate]:
     """The free candidates. Where none were imported, random ones are drawn to make up a number."""
     database, wanted = workspace.database, workspace.settings.graded.candidates
     everything = candidates_on(database, training_slides(workspace.catalog))
     if not any(c.imported for c in everything) and len(free_candidates(workspace)) < wanted:
-        survey = Survey(workspace)
+        survey = Survey(workspace, only)
         with workspace.lock("round", "training or suggesting"):
             free, round = free_candidates(workspace), workspace.rounds_done() + 1
             rng = np.random.default_rng([seed, round, len(everything), 1])
@@ -83,11 +86,23 @@ def write_sheet(workspace: Workspace, folder: OutputFolder, seed: int) -> Path:
     return finish_batch(folder.write(sheet, write_table, header, padded), failures)
 
 
-def grade(workspace: Workspace, number: int, grades: Mapping[str, float], reader: str) -> None:
-    labels, round = workspace.log.snapshot(), saved_model(workspace).card.round
-    by_id = {labels.matcher().class_id(name): grade for name, grade in grades.items()}
-    _check(workspace, _by_number(workspace), number, by_id)
-    save_grades(workspace.database, round, [(number, labels.reader(reader), by_id)])
+def grade(
+    workspace: Workspace, number: int, grades: Mapping[int, float], reader: str, round: int | None
+) -> None:
+    """`grades` are by class id, of the map of this round, or of the last."""
+    round, reader = (
+        saved_model(workspace, round).card.round,
+        workspace.log.snapshot().reader(reader),
+    )
+    _check(workspace, _by_number(workspace), number, grades)
+    save_grades(workspace.database, round, [(number, reader, grades)])
+
+
+def queue_worst(workspace: Workspace, only: Collection[int] | None) -> None:
+    """Add the candidates with the lowest grades to the open round."""
+    survey, n = Survey(workspace, only), workspace.settings.round_size("graded")
+    with workspace.lock("round", "training or suggesting"):
+        add_regions(workspace, survey, "graded", n, seed=0)
 
 
 def import_grades(workspace: Workspace, sources: Sources, reader: str) -> int:

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from uuid import uuid4
@@ -11,7 +11,8 @@ import numpy as np
 import shapely
 
 from histoloop.errors import HistoloopError
-from histoloop.labels.classes import TissueClass, new_class
+from histoloop.files import key_of
+from histoloop.labels.classes import TissueClass, changed_class, new_class
 from histoloop.labels.fusion import fuse
 from histoloop.labels.history import Edit, Kind, Purpose, Source, in_force, merges
 from histoloop.labels.matching import Matcher
@@ -41,7 +42,8 @@ class LabelLog:
         )
         self._edits = self._edits[:known] + [_edit(row) for row in rows]
         classes = [TissueClass(*row) for row in self._database.query("SELECT * FROM classes")]
-        return Labels(self, self._edits[:position], classes)
+        former = [(name, id) for name, id in self._database.query("SELECT * FROM former_names")]
+        return Labels(self, self._edits[:position], classes, former)
 
     def append(self, edit: Edit, shapes: Sequence[Shape] = ()) -> None:
         self.append_all([(edit, shapes)])
@@ -64,6 +66,18 @@ class LabelLog:
             added = new_class(others, name, value, color)
             insert(connection, "classes", asdict(added))
         return added
+
+    def change_class(self, id: int, name: str | None, color: str | None) -> TissueClass:
+        with self._database.transaction() as connection:
+            classes = [TissueClass(*row) for row in connection.execute("SELECT * FROM classes")]
+            new = changed_class(classes, id, name, color)
+            connection.execute(
+                "INSERT INTO former_names SELECT name, id FROM classes WHERE id = ? AND name != ?",
+                [id, new.name],
+            )
+            statement = "UPDATE classes SET name = ?, color = ? WHERE id = ?"
+            connection.execute(statement, [new.name, new.color, id])
+        return new
 
     def shapes(self, edits: Sequence[Edit], merged: dict[int, int]) -> list[Shape]:
         """The edits' shapes, in order, with merged classes under the id that they now read as."""
@@ -93,8 +107,14 @@ class LabelLog:
 class Labels:
     """What the log amounts to at one position."""
 
-    def __init__(self, log: LabelLog, edits: Sequence[Edit], classes: list[TissueClass]) -> None:
-        self._log, self._all_edits = log, edits
+    def __init__(
+        self,
+        log: LabelLog,
+        edits: Sequence[Edit],
+        classes: list[TissueClass],
+        former_names: Sequence[tuple[str, int]],
+    ) -> None:
+        self._log, self._all_edits, self._former_names = log, edits, former_names
         self.position = len(edits)
         self.edits = in_force(edits)
         self.merges = merges(self.edits)
@@ -125,8 +145,14 @@ class Labels:
     def shapes(self, edit: Edit) -> list[Shape]:
         return self._log.shapes([edit], self.merges)
 
-    def matcher(self) -> Matcher:
-        return Matcher(self.all_classes, self.merges, {})
+    def revision(self, entry: Entry) -> str:
+        """It changes whenever the slide's labels do."""
+        return key_of([edit.id for edit in self.edits_on(entry)], sorted(self.merges.items()))
+
+    def matcher(self, mapping: Mapping[str, str] | None = None, avoid_color: str = "") -> Matcher:
+        return Matcher(
+            self.all_classes, self.merges, mapping or {}, avoid_color, self._former_names
+        )
 
     def reader(self, name: str) -> str:
         """The log's spelling of a reader's name, so that a change of case makes no new reader."""

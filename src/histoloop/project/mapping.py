@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from histoloop.errors import HistoloopError, choose
 from histoloop.files import PathLike
 from histoloop.geometry import Box
-from histoloop.labels.classes import EXCLUDED
+from histoloop.labels.history import Purpose
 from histoloop.maps.outputs import OutputFolder
 from histoloop.progress import Advance
 from histoloop.project.catalog import find
@@ -27,9 +27,10 @@ from histoloop.project.slide_list import (
 )
 from histoloop.project.workspace import Workspace
 from histoloop.slides.slide import Slide
+from histoloop.slides.tissue import TissueSlide
 
 if TYPE_CHECKING:
-    from histoloop.maps.map import Map
+    from histoloop.maps.map import Map, Reading
 
 
 def output_folder(workspace: Workspace, out: PathLike, overwrite: bool) -> OutputFolder:
@@ -45,22 +46,34 @@ def job_for(
     for_scoring: bool = False,
     area: Box | None = None,
 ) -> Job:
-    """`target` is a slide of the project, or one from outside it."""
-    cohort, skip_glass = workspace.cohort, model.card.skip_glass and workspace.settings.skip_glass
+    """`target` is a slide of the project, or one from outside it.
+
+    Labels override the model, except in a map that is `for_scoring`.
+    """
 
     def make(advance: Advance) -> "Map":
-        if isinstance(target, Slide):
-            slide, excluded = model.view(target, cohort.cache, skip_glass), []
-        else:
-            slide = (
-                cohort.open(target, model.space, labels, skip_glass)
-                if model.space
-                else cohort.tissue(target, labels, skip_glass)
-            )
-            excluded = [] if for_scoring else labels.on(target).get(EXCLUDED, [])
-        return model.map_of(slide, device or workspace.settings.device, advance, excluded, area)
+        slide = seen_by(workspace, model, target, labels)
+        reading = reading_of(labels, None if for_scoring or isinstance(target, Slide) else target)
+        return model.map_of(slide, device or workspace.settings.device, advance, reading, area)
 
     return Job(target if isinstance(target, Slide) else target.slide, make)
+
+
+def seen_by(
+    workspace: Workspace, model: Model, target: Entry | Slide, labels: Labels
+) -> TissueSlide:
+    cohort, skip_glass = workspace.cohort, model.card.skip_glass and workspace.settings.skip_glass
+    if isinstance(target, Slide):
+        return model.view(target, cohort.cache, skip_glass)
+    if model.space:
+        return cohort.open(target, model.space, labels, skip_glass)
+    return cohort.tissue(target, labels, skip_glass)
+
+
+def reading_of(labels: Labels, entry: Entry | None) -> "Reading":
+    from histoloop.maps.map import Reading
+
+    return Reading(labels.classes, labels.merges, labels.on(entry, tuple(Purpose)) if entry else {})
 
 
 def segment(

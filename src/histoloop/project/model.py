@@ -1,7 +1,8 @@
 """A trained model: all that it takes to map a slide, in one file with no pickle."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import safetensors.numpy
 from numpy.typing import NDArray
-from shapely import Polygon
 
 from histoloop.encoders.embedded import EmbeddedSlide
 from histoloop.encoders.space import FeatureSpace
@@ -30,7 +30,7 @@ from histoloop.slides.slide import Slide
 from histoloop.slides.tissue import TissueSlide
 
 if TYPE_CHECKING:
-    from histoloop.maps.map import Map
+    from histoloop.maps.map import Map, Reading
 
 _PREFIX = "method."
 
@@ -59,28 +59,14 @@ class Model:
 
     @classmethod
     def load(cls, path: PathLike) -> "Model":
-        path = Path(path)
-        path.stat()  # A missing file is the system's error to report.
-        try:
-            with safetensors.safe_open(path, "numpy") as file:
-                saved = json.loads(file.metadata()["histoloop"])
-                arrays: dict[str, NDArray[Any]] = {k: file.get_tensor(k) for k in file.keys()}  # noqa: SIM118
-            if saved["format"] > MODEL_FORMAT:
-                raise HistoloopError(
-                    f"{path.name} was saved by a newer histoloop.\nUpgrade histoloop to use it."
-                )
-            card = Card.model_validate(saved)
+        with _opened(Path(path)) as (card, file):
+            arrays: dict[str, NDArray[Any]] = {k: file.get_tensor(k) for k in file.keys()}  # noqa: SIM118
             space = FeatureSpace.from_saved(card.features, arrays) if card.features else None
             own = {k.removeprefix(_PREFIX): a for k, a in arrays.items() if k.startswith(_PREFIX)}
             if card.id != model_id(space, card.settings, own):
                 raise ValueError("its weights are damaged")
             predictor = method_named(card.method).load(own, card.settings, card.region_um)
             return cls(card, space, predictor)
-        except (safetensors.SafetensorError, ValueError, KeyError, TypeError):
-            raise HistoloopError(
-                f"{path.name} is not a histoloop model, or is damaged.\n"
-                "Write it again with `histoloop export PROJECT --model FILE`."
-            ) from None
 
     def to_bytes(self) -> bytes:
         arrays = self.space.to_saved()[1] if self.space else {}
@@ -128,7 +114,7 @@ class Model:
         slide: TissueSlide,
         device: str,
         advance: Advance,
-        excluded: Sequence[Polygon] = (),
+        reading: "Reading | None" = None,
         area: Box | None = None,
     ) -> "Map":
         """Map a slide, or only an area of it. The calls to `advance` add up to 1."""
@@ -137,7 +123,7 @@ class Model:
         if isinstance(slide, EmbeddedSlide):  # Its time all goes on embedding.
             slide.embed(device, True, advance)
             advance = part_of(advance, 0)
-        return Map(slide, self.predictor.on(device), self.card, advance, excluded, area)
+        return Map(slide, self.predictor.on(device), self.card, advance, reading, area)
 
     def _job(self, slide: Slide, device: str) -> Job:
         def make(advance: Advance) -> "Map":
@@ -150,6 +136,29 @@ class Model:
                     release_maps()
 
         return Job(slide, make)
+
+
+def read_card(path: Path) -> Card:
+    with _opened(path) as (card, _):
+        return card
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Card, Any]]:
+    path.stat()  # A missing file is the system's error to report.
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            saved = json.loads(file.metadata()["histoloop"])
+            if saved["format"] > MODEL_FORMAT:
+                raise HistoloopError(
+                    f"{path.name} was saved by a newer histoloop.\nUpgrade histoloop to use it."
+                )
+            yield Card.model_validate(saved), file
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError):
+        raise HistoloopError(
+            f"{path.name} is not a histoloop model, or is damaged.\n"
+            "Write it again with `histoloop export PROJECT --model FILE`."
+        ) from None
 
 
 def model_id(

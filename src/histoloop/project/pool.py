@@ -23,6 +23,13 @@ def region_size(slide: Slide, region_um: float) -> tuple[int, int]:
     return min(side, slide.box.width), min(side, slide.box.height)
 
 
+def region_around(slide: Slide, region_um: float, x: float, y: float) -> Box:
+    """The region centred on a point, or as nearly as the slide's edges allow."""
+    width, height = region_size(slide, region_um)
+    left = min(max(0, round(x - width / 2)), slide.box.width - width)
+    return Box(left, min(max(0, round(y - height / 2)), slide.box.height - height), width, height)
+
+
 def summaries(slide: EmbeddedSlide, boxes: Sequence[Box]) -> Floats:
     """(boxes, components): the mean features of each box, or zeros where it has none."""
     means = np.zeros((len(boxes), len(slide.space.projection.unit)), np.float32)

@@ -24,6 +24,7 @@ from histoloop.project import (
     grading,
     importing,
     regions,
+    rounds,
     scoring,
     simulated_reader,
     suggesting,
@@ -31,7 +32,9 @@ from histoloop.project import (
 )
 from histoloop.project.candidates import Candidate
 from histoloop.project.catalog import Added, find
+from histoloop.project.entry import Entry
 from histoloop.project.label_log import DEFAULT_READER
+from histoloop.project.lookalikes import Lookalike, lookalikes
 from histoloop.project.mapping import job_for, output_folder, segment
 from histoloop.project.model import Model
 from histoloop.project.opening import open_slides
@@ -200,7 +203,9 @@ class Project:
     ) -> None:
         """Grade the latest map of a candidate from 0 to 5, for each class that is present."""
         number = candidate.number if isinstance(candidate, Candidate) else candidate
-        grading.grade(self._workspace, number, grades, reader)
+        matcher = self._workspace.log.snapshot().matcher()
+        by_id = {matcher.class_id(name): grade for name, grade in grades.items()}
+        grading.grade(self._workspace, number, by_id, reader, None)
 
     def import_grades(self, sheets: Sources, *, reader: str = DEFAULT_READER) -> int:
         """Read filled-in sheets, and say how many rows had grades."""
@@ -239,10 +244,26 @@ class Project:
         A class of None erases. `accepted_from` is the id of the model whose map this is.
         An edit whose `id` is already in the log is not saved twice.
         """
-        entry = find(self._workspace.catalog.current(), slide)
         return editing.add_labels(
-            self._workspace, entry, areas, reader, _purpose(audit), accepted_from, id
+            self._workspace, self._entry(slide), areas, reader, _purpose(audit), accepted_from, id
         )
+
+    def fill_rest(self, slide: str, box: Box, name: str, *, reader: str = DEFAULT_READER) -> str:
+        """Give whatever has no label in the box this class."""
+        meaning = self._workspace.log.snapshot().matcher().meaning(name)
+        return editing.fill_rest(self._workspace, self._entry(slide), box, meaning, reader)
+
+    def accept_map(self, slide: str, box: Box, *, reader: str = DEFAULT_READER) -> str:
+        """Label whatever has no label in the box as the model maps it. That is never truth."""
+        return editing.accept_map(self._workspace, self._entry(slide), box, self.model(), reader)
+
+    def withdraw_accepted(self, *, reader: str = DEFAULT_READER) -> int:
+        """Withdraw every accepted map, and say how many there were. It can be undone."""
+        return editing.withdraw_accepted(self._workspace, reader)
+
+    def lookalikes(self, slide: str, x: float, y: float, n: int = 24) -> list[Lookalike]:
+        """The places on the training slides that look most like this level-0 point."""
+        return lookalikes(self._workspace, self._entry(slide), x, y, n, None)
 
     def undo(self, reader: str | None = None) -> str:
         """Withdraw the latest import, edit or merge, and say which it was."""
@@ -255,6 +276,13 @@ class Project:
         self, name: str, value: int | None = None, color: str | None = None
     ) -> TissueClass:
         return self._workspace.log.add_class(name, value, color)
+
+    def change_class(
+        self, current: str, *, name: str | None = None, color: str | None = None
+    ) -> TissueClass:
+        """Rename or recolour a class. Its labels stay, and files may go on using the old name."""
+        log = self._workspace.log
+        return log.change_class(log.snapshot().matcher().class_id(current), name, color)
 
     def merge_classes(
         self, names: Sequence[str], into: str, *, reader: str = DEFAULT_READER
@@ -277,13 +305,30 @@ class Project:
         return training.train(self._workspace, method, _checked(seed), minutes, device)
 
     def model(self, round: int | None = None) -> Model:
-        """The model of a round; by default the last."""
-        return training.saved_model(self._workspace, round)
+        """The model of a round; by default the pinned one, or else the latest."""
+        workspace = self._workspace
+        return (
+            rounds.chosen_model(workspace)
+            if round is None
+            else rounds.saved_model(workspace, round)
+        )
+
+    def pin(self, round: int | None = None) -> int:
+        """Keep this round's model, or today's, for maps and scores whatever is trained later."""
+        round = rounds.as_round(self._workspace, self.model()) if round is None else round
+        rounds.pin(self._workspace, round)
+        return round
+
+    @property
+    def pinned_round(self) -> int | None:
+        return rounds.pinned_round(self._workspace)
+
+    def unpin(self) -> None:
+        rounds.pin(self._workspace, None)
 
     def map(self, slide: str, *, round: int | None = None) -> "Map":
-        """The map of one of the project's slides."""
-        workspace = self._workspace
-        entry = find(workspace.catalog.current(), slide)
+        """The map of one of the project's slides. Its labels override the model."""
+        workspace, entry = self._workspace, self._entry(slide)
         job = job_for(workspace, self.model(round), entry, workspace.log.snapshot())
         with progress(f"Mapping {entry.name}", 1) as advance:
             return job.make(advance)
@@ -408,6 +453,9 @@ class Project:
         from histoloop.project.reporting import write_report
 
         return write_report(self._workspace, Path(out), truth, mapping or {}, overwrite)
+
+    def _entry(self, slide: str) -> Entry:
+        return find(self._workspace.catalog.current(), slide)
 
 
 def _names(names: Sequence[str]) -> tuple[str, ...]:

@@ -39,11 +39,7 @@ class Recorder:
         from histoloop.maps.overlay import palette_of, picture_grid
 
         self._truth, self._tests, self._labels = truth, tests, workspace.log.snapshot()
-        # A merged class is drawn in the colour of the one that it now reads as.
         self._palette = palette_of(self._labels.classes)
-        value_of = {c.id: c.value for c in self._labels.all_classes}
-        for old, new in self._labels.merges.items():
-            self._palette[value_of[old]] = self._palette[value_of[new]]
 
         # Shown in a fixed mix of sites and groups, and not by how well they were mapped.
         places = [(entry, entry.slide.box) for entry in spread(tests)[:_SCENE_SLIDES]]
@@ -80,19 +76,15 @@ class Recorder:
         scored: bool = True,
     ) -> None:
         """`place` is the run's seed and the round's number."""
-        classes, merges = self._labels.classes, self._labels.merges
+        classes = self._labels.classes
         counts, maps = np.zeros((len(classes), 2, 256), np.int64), dict[int, str]()
         first_run = all(p.seed == place[0] for p in self.study.points if p.arm == arm)
 
         def visit(entry: Entry, truth: Raster, slide_map: "Map") -> None:
             for grid, true_values in labelled_strips(truth):
                 for index, wanted in enumerate(classes):
-                    total = np.zeros(grid.shape, np.uint16)
-                    for output, own in enumerate(model.classes):
-                        if merges.get(own.id, own.id) == wanted.id:
-                            total += slide_map.likelihoods(output, grid)
                     counts[index] += tally(
-                        true_values, total.clip(0, 255).astype(np.uint8), wanted.value
+                        true_values, slide_map.likelihoods(index, grid), wanted.value
                     )
             for index, (shown, grid) in enumerate(self._grids):
                 if first_run and shown.id == entry.id:

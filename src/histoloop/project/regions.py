@@ -16,6 +16,7 @@ from histoloop.maps.outputs import OutputFolder
 from histoloop.project.database import Database
 from histoloop.project.entry import Entry
 from histoloop.project.label_log import Labels
+from histoloop.project.workspace import Workspace
 
 REGIONS_ENDING = ".regions.geojson"
 
@@ -65,6 +66,12 @@ def still_open(
         and not region.skipped
         and not region.is_labelled(labels.on(by_name[region.slide]))
     ]
+
+
+def open_regions(workspace: Workspace) -> list[Region]:
+    entries = workspace.catalog.current("train")
+    regions, round = regions_on(workspace.database, entries), workspace.rounds_done() + 1
+    return still_open(regions, round, entries, workspace.log.snapshot())
 
 
 def labelled_area(layer: Layer, box: Box) -> float:

@@ -12,10 +12,10 @@ from histoloop.files import PathLike
 from histoloop.progress import progress
 from histoloop.project.mapping import output_folder
 from histoloop.project.recording import Recorder
+from histoloop.project.rounds import saved_model
 from histoloop.project.scoring import scored_slides
 from histoloop.project.simulation import saved_simulations
 from histoloop.project.splits import leaked
-from histoloop.project.training import saved_model
 from histoloop.project.truth import Truth
 from histoloop.project.workspace import Workspace
 from histoloop.tables import write_table

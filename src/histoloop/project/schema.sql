@@ -5,6 +5,12 @@ CREATE TABLE classes (
     color TEXT NOT NULL
 );
 
+-- Files and settings that use a class's earlier name still find it.
+CREATE TABLE former_names (
+    name TEXT NOT NULL,
+    class INTEGER NOT NULL REFERENCES classes
+);
+
 CREATE TABLE slides (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE,
@@ -72,7 +78,17 @@ CREATE TABLE rounds (
     number INTEGER PRIMARY KEY,
     time TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ')),
     model TEXT NOT NULL,
-    log_position INTEGER NOT NULL      -- The model learnt from the edits up to this one.
+    log_position INTEGER NOT NULL,     -- The model learnt from the edits up to this one.
+    live INTEGER NOT NULL,             -- The workbench closed it, and not `train`.
+    pinned INTEGER NOT NULL DEFAULT 0
+);
+
+-- Time that readers spent in the workbench.
+CREATE TABLE effort (
+    id TEXT PRIMARY KEY,
+    reader TEXT NOT NULL,
+    round INTEGER NOT NULL,
+    seconds REAL NOT NULL
 );
 
 CREATE TABLE regions (

@@ -63,9 +63,6 @@ def evaluate(
             "patients, before they became test slides.\nRun `histoloop train` again."
         )
     labels = workspace.log.snapshot()
-    value_of = {c.id: c.value for c in labels.all_classes}
-    # Classes that were merged since the model was trained are scored as one.
-    moves = {value_of[old]: value_of[new] for old, new in labels.merges.items()}
     counts, failures = {}, []
     with progress("Scoring", len(tests)) as advance:
         for entry in tests:
@@ -78,9 +75,6 @@ def evaluate(
             except (SlideError, LabelFileError) as error:
                 failures.append(str(error))
                 continue
-            for old, new in moves.items():
-                pairs[:, new] += pairs[:, old]
-                pairs[:, old] = 0
             counts[entry.name] = outcomes(pairs, labels.classes)
     if not counts:
         raise BatchError(failures)

@@ -31,11 +31,16 @@ class Segmented:
 def write_maps(
     jobs: Sequence[Job], folder: OutputFolder, formats: Sequence[str], failures: Sequence[str] = ()
 ) -> Segmented:
-    """Each slide's map in each format and its overlay, and the table of areas."""
+    """Each slide's map in each format and its overlay, and the table of areas.
+
+    With no format, there is only the table.
+    """
     from histoloop.maps.areas import AREAS_FILE, AreaTable
     from histoloop.maps.overlay import OVERLAY_ENDING, scan_in
 
-    endings = [*(writer.ending for writer in writers_for(formats)), OVERLAY_ENDING]
+    endings = (
+        [*(writer.ending for writer in writers_for(formats)), OVERLAY_ENDING] if formats else []
+    )
     folder.check(AREAS_FILE)
     result, failed = Segmented([], {}), list(failures)
     with (
@@ -48,7 +53,8 @@ def write_maps(
                     folder.check(slide.name + ending)
                 overlay = folder.path / (slide.name + OVERLAY_ENDING)
                 if (
-                    not folder.overwrite
+                    endings
+                    and not folder.overwrite
                     and overlay.exists()
                     and scan_in(overlay) != slide.scan.fingerprint
                 ):
@@ -56,7 +62,7 @@ def write_maps(
                         f"{folder.path} has the map of another scan that is called {slide.name}.\n"
                         "Write to another folder, or pass --overwrite to replace it."
                     )
-                slide_map = make(part_of(advance, _EMBEDDING_SHARE))
+                slide_map = make(part_of(advance, _EMBEDDING_SHARE if endings else 1))
                 result.areas[slide.name] = slide_map.areas()
                 table.add(slide.name, result.areas[slide.name], slide_map.provenance["model"])
                 for ending in endings:

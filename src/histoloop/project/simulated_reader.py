@@ -22,7 +22,7 @@ from histoloop.project.editing import add_labels
 from histoloop.project.entry import Entry
 from histoloop.project.grading import to_grade
 from histoloop.project.mapping import job_for
-from histoloop.project.training import saved_model
+from histoloop.project.rounds import saved_model
 from histoloop.project.truth import Truth
 from histoloop.project.workspace import Workspace
 from histoloop.strategies.view import Pool
@@ -104,7 +104,7 @@ def grade_candidates(workspace: Workspace, truth: Truth, seed: int) -> int:
     with progress("Grading", len(candidates)) as advance:
         for c in sorted(candidates, key=lambda candidate: candidate.slide):
             raster = truth.of(entries[c.slide])
-            job = job_for(workspace, model, entries[c.slide], labels, area=c.box)
+            job = job_for(workspace, model, entries[c.slide], labels, for_scoring=True, area=c.box)
             pairs = confusion(raster, job.make(advance), raster.grid[raster.grid.window(c.box)])
             scores = scores_of(outcomes(pairs, labels.classes), labels.classes).classes
             present = (each for each in labels.classes if pairs[each.value].any())

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from histoloop.labels.shapes import area_of
+from histoloop.project.model import read_card
 from histoloop.project.regions import regions_on, still_open
+from histoloop.project.rounds import chosen_file, pinned_round
 from histoloop.project.workspace import Workspace
 
 
@@ -46,7 +48,8 @@ class Status:
     classes: list[ClassStatus]
     rounds: int  # Closed ones.
     open_regions: int
-    model: str | None
+    model: str | None  # The one that maps and scores use.
+    pinned_round: int | None
     labels_changed: bool  # Since the last model.
 
 
@@ -83,6 +86,7 @@ def status(workspace: Workspace) -> Status:
         [ClassStatus(c.name, c.value, c.color, by_class[c.id]) for c in labels.classes],
         len(rounds),
         len(still_open(regions, len(rounds) + 1, training, labels)),
-        rounds[-1]["model"] if rounds else None,
+        read_card(file).id if (file := chosen_file(workspace)) else None,
+        pinned_round(workspace),
         labels.position > (rounds[-1]["log_position"] if rounds else 0),
     )

@@ -2,11 +2,11 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from histoloop.errors import BatchError
+from histoloop.errors import BatchError, HistoloopError
 from histoloop.geometry import Box, Floats, Grid
 from histoloop.labels.coverage import Outline
 from histoloop.labels.shapes import Layer, all_polygons, rectangle
@@ -18,10 +18,11 @@ from histoloop.project.candidates import (
     still_free,
 )
 from histoloop.project.cohort import training_slides
+from histoloop.project.model import Model
 from histoloop.project.pool import draw_pool, region_size, summaries
 from histoloop.project.regions import Region
+from histoloop.project.rounds import saved_model
 from histoloop.project.splits import leaked
-from histoloop.project.training import saved_model
 from histoloop.project.workspace import Workspace
 from histoloop.strategies.view import CohortView, Graded, ModelView, Pool, SlideView
 
@@ -31,19 +32,27 @@ _MOST_COVERED = 1024
 
 
 class Survey:
-    """Making one embeds the training slides. `entries` are those of `everything` that could be."""
+    """Making one embeds the training slides. `entries` are those of `everything` that could be.
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    `only` keeps it to the slides with these ids, and `model` stands in for the last round's.
+    """
+
+    def __init__(
+        self, workspace: Workspace, only: Collection[int] | None = None, model: Model | None = None
+    ) -> None:
+        self._workspace, self._model = workspace, model
         self.everything, self.labels = training_slides(workspace.catalog), workspace.log.snapshot()
+        wanted = [entry for entry in self.everything if only is None or entry.id in only]
+        if not wanted:
+            raise HistoloopError("No training slide has been read yet.\nWait for the first one.")
         self._space, _ = workspace.cohort.space()
-        embedded, failures = workspace.cohort.embed(self.everything, self._space, self.labels)
+        embedded, failures = workspace.cohort.embed(wanted, self._space, self.labels)
         if not embedded:
             raise BatchError(failures)
         for failure in failures:
             log.warning("No regions are suggested on one slide. %s", failure)
         self.entries = [entry for entry in self.everything if entry.id in embedded]
-        self._slides = [embedded[entry.id] for entry in self.entries]
+        self.slides = [embedded[entry.id] for entry in self.entries]
         self._index = {entry.name: index for index, entry in enumerate(self.entries)}
 
     def view(
@@ -81,7 +90,7 @@ class Survey:
         candidates = candidates_on(database, self.entries)
         free = still_free(candidates, regions, self.entries, self.labels)
         chosen = any(candidate.imported for candidate in candidates)
-        pool = self._pool_of(free) if chosen else draw_pool(self._slides, views, region_um, rng)
+        pool = self._pool_of(free) if chosen else draw_pool(self.slides, views, region_um, rng)
         grades = grades_of(database, round - 1, self.labels)
         graded = [
             Graded(self._index[c.slide], c.box, grades[c.number])
@@ -92,8 +101,8 @@ class Survey:
         return CohortView(views, pool, sampled(covered), sampled(skipped), model, graded, chosen)
 
     def _summaries(self, places: Sequence[tuple[int, Box]]) -> Floats:
-        rows = (summaries(self._slides[index], [box]) for index, box in places)
-        return np.vstack([summaries(self._slides[0], []), *rows])
+        rows = (summaries(self.slides[index], [box]) for index, box in places)
+        return np.vstack([summaries(self.slides[0], []), *rows])
 
     def _pool_of(self, candidates: Sequence[Candidate]) -> Pool:
         places = sorted(((self._index[c.slide], c.box) for c in candidates), key=lambda p: p[0])
@@ -104,10 +113,10 @@ class Survey:
         )
 
     def _model_view(self) -> ModelView | None:
-        workspace, slides = self._workspace, self._slides
-        if not workspace.rounds_done():
+        workspace, slides = self._workspace, self.slides
+        if not (self._model or workspace.rounds_done()):
             return None
-        model = saved_model(workspace)
+        model = self._model or saved_model(workspace)
         other_features = model.space and model.space.id != self._space.id
         if other_features or leaked(model.card.fitted_on, workspace.catalog.all()):
             log.warning(

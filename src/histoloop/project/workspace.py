@@ -34,7 +34,7 @@ class Workspace:
 
     def matcher(self, labels: Labels, mapping: Mapping[str, str]) -> Matcher:
         """For files, whose painted maps may use the project's avoid colour."""
-        return Matcher(labels.all_classes, labels.merges, mapping, self.settings.avoid_color)
+        return labels.matcher(mapping, self.settings.avoid_color)
 
     def rounds_done(self) -> int:
         return int(self.database.query("SELECT count(*) FROM rounds")[0][0])

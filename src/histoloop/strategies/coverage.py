@@ -6,8 +6,8 @@ stand for is the part that the model is least sure of.
 
 import numpy as np
 
-from histoloop.geometry import Flags, Floats
-from histoloop.strategies.view import CohortView, ModelView, Pick, Pool
+from histoloop.geometry import Flags, Floats, doubt_of
+from histoloop.strategies.view import CohortView, Pick
 
 _UNSURE_SHARE = 0.2
 _BANDWIDTH = 0.5  # Of the median squared distance between regions.
@@ -19,7 +19,7 @@ def coverage(cohort: CohortView, n: int, rng: np.random.Generator) -> list[Pick]
         return []
     cover, model, picks = _Cover(cohort), cohort.model, list[Pick]()
     if model:
-        doubts = _doubts(cohort.pool, model)
+        doubts = model.rate(cohort.pool, lambda probabilities: doubt_of(probabilities).mean())
         unsure = (doubts >= np.quantile(doubts, 1 - _UNSURE_SHARE)) & (doubts > 0)
         # A model has no doubts about a class that it has never seen: half the regions go looking.
         for index in cover.choose(unsure, n if model.knows_every_class else n // 2):
@@ -68,17 +68,6 @@ class _Cover:
             self._visits[self._pool.slides[chosen[-1]]] += 1
             self._free &= ~self._pool.clashing(chosen[-1])
         return chosen
-
-
-def _doubts(pool: Pool, model: ModelView) -> Floats:
-    """For each candidate, how close its cells' two likeliest classes are, on average."""
-
-    def doubt(probabilities: Floats) -> float:
-        ranked = np.sort(probabilities, axis=2)
-        best, second = ranked[..., -1], ranked[..., -2]
-        return float(np.where(second > 0, 1 - best + second, 0).mean())
-
-    return model.rate(pool, doubt)
 
 
 def _squared_distances(these: Floats, those: Floats) -> Floats:

@@ -1,0 +1,133 @@
+"""What a reader does. A page may send any of these twice, or long after it was done."""
+
+from typing import Annotated, Literal
+
+import shapely
+from fastapi import APIRouter, Body
+from pydantic import BaseModel, Field
+
+from histoloop.geometry import Box
+from histoloop.labels.shapes import Shape
+from histoloop.project import editing, grading, regions
+from histoloop.project.entry import Entry
+from histoloop.project.overview import record_effort
+from histoloop.project.rounds import model_by_id
+from histoloop.server.bench import Bench, TheBench
+
+router = APIRouter()
+
+MOST_POINTS = 50_000
+
+Id = Annotated[str, Field(pattern="^[0-9a-f]{16,64}$")]
+Number = Annotated[int, Field(ge=-(2**31), le=2**31)]
+Coordinate = Annotated[float, Field(ge=-1e8, le=1e8)]
+
+
+class Area(BaseModel):
+    x: int = Field(ge=0, le=10**8)
+    y: int = Field(ge=0, le=10**8)
+    width: int = Field(ge=1, le=10**8)
+    height: int = Field(ge=1, le=10**8)
+
+    @property
+    def box(self) -> Box:
+        return Box(self.x, self.y, self.width, self.height)
+
+
+class _Edit(BaseModel):
+    id: Id
+    seconds: float = Field(default=0, ge=0, le=3600)  # The reader's time since their last edit.
+
+
+class _OnSlide(_Edit):
+    slide: int
+    scan: str
+
+    def entry(self, bench: Bench) -> Entry:
+        return bench.viewer.entry(self.slide, self.scan)
+
+
+class Stroke(_OnSlide):
+    """A brush's path or, with no radius, an outline. `meaning` is a class id or a mark."""
+
+    kind: Literal["stroke"]
+    meaning: Number
+    points: list[tuple[Coordinate, Coordinate]] = Field(min_length=1, max_length=MOST_POINTS)
+    radius: float = Field(default=0, ge=0, le=1e7)
+
+    def save(self, bench: Bench) -> None:
+        if self.radius:
+            path = shapely.LineString([self.points[0], *self.points]).simplify(self.radius / 40)
+            area = path.buffer(self.radius, quad_segs=8)
+        else:
+            area = shapely.Polygon([*self.points, *self.points[:1] * 3])
+        shapes = [Shape(self.meaning, area)]
+        editing.paint(bench.workspace, self.entry(bench), shapes, bench.reader, self.id)
+
+
+class Fill(_OnSlide):
+    kind: Literal["fill"]
+    meaning: Number
+    box: Area
+
+    def save(self, bench: Bench) -> None:
+        entry = self.entry(bench)
+        editing.fill_rest(bench.workspace, entry, self.box.box, self.meaning, bench.reader, self.id)
+
+
+class Accept(_OnSlide):
+    kind: Literal["accept"]
+    model: Id
+    box: Area
+
+    def save(self, bench: Bench) -> None:
+        entry, model = self.entry(bench), model_by_id(bench.workspace, self.model)
+        editing.accept_map(bench.workspace, entry, self.box.box, model, bench.reader, self.id)
+
+
+class Undo(_Edit):
+    kind: Literal["undo"]
+    target: Id
+
+    def save(self, bench: Bench) -> None:
+        editing.undo_action(bench.workspace, self.target, bench.reader, self.id)
+
+
+class Withdraw(_Edit):
+    kind: Literal["withdraw"]
+
+    def save(self, bench: Bench) -> None:
+        editing.withdraw_accepted(bench.workspace, bench.reader, self.id)
+
+
+class Skip(_Edit):
+    kind: Literal["skip"]
+    region: Number
+
+    def save(self, bench: Bench) -> None:
+        regions.skip(bench.workspace.database, [self.region])
+
+
+class Grade(_Edit):
+    kind: Literal["grade"]
+    candidate: Number
+    round: Number
+    grades: dict[Number, float]
+
+    def save(self, bench: Bench) -> None:
+        grading.grade(bench.workspace, self.candidate, self.grades, bench.reader, self.round)
+
+
+@router.post("/edits")
+def edit(
+    bench: TheBench,
+    edit: Annotated[
+        Stroke | Fill | Accept | Undo | Withdraw | Skip | Grade, Body(discriminator="kind")
+    ],
+) -> dict[str, int]:
+    """It answers once the edit is on disk, with the position in the log that includes it."""
+    if not bench.viewer.labels().action(edit.id):
+        edit.save(bench)
+        bench.changed()
+    record_effort(bench.workspace, edit.id, bench.reader, edit.seconds)
+    return {"position": bench.viewer.labels().position}

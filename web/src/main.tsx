@@ -1,0 +1,21 @@
+import "ol/ol.css";
+import "./style.css";
+import { render } from "preact";
+import { followQueue } from "./actions";
+import { followGrading } from "./grading";
+import { listenToKeys } from "./keys";
+import { watchOutbox } from "./outbox";
+import { follow, study } from "./study";
+import { listenToPointer } from "./viewer/pointer";
+import { viewer } from "./viewer/viewer";
+import { App } from "./views/App";
+
+document.title = `${study.value.name} · histoloop`;
+render(<App />, document.body);
+viewer.start();
+listenToKeys();
+listenToPointer();
+watchOutbox();
+followQueue();
+followGrading();
+void follow();

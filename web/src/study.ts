@@ -1,0 +1,44 @@
+// The project as the server last described it.
+
+import { signal } from "@preact/signals";
+import { ask, belongTo, pause, type Slide, type Study } from "./api";
+
+export const study = signal(await first());
+/** Why the server is not answering, while it is not. */
+export const trouble = signal<string | null>(null);
+
+export function slideOf(id: number | undefined): Slide | undefined {
+  return study.value.slides.find((slide) => slide.id === id);
+}
+
+async function first(): Promise<Study> {
+  for (;;) {
+    try {
+      const found = await ask<Study>("state");
+      belongTo(found.project);
+      document.body.replaceChildren();
+      return found;
+    } catch (error) {
+      document.body.textContent = (error as Error).message;
+      await pause(2000);
+    }
+  }
+}
+
+export async function follow() {
+  for (;;) {
+    // A browser allows a site six connections, so a hidden tab must not hold one.
+    if (document.hidden) {
+      await new Promise((shown) => addEventListener("visibilitychange", shown, { once: true }));
+    }
+    try {
+      const since = trouble.value ? "" : study.value.version;
+      const next = await ask<Study>(`state?since=${since}`, undefined, AbortSignal.timeout(60_000));
+      if (next.version !== study.value.version) study.value = next;
+      trouble.value = null;
+    } catch (error) {
+      trouble.value = (error as Error).message;
+      await pause(1000);
+    }
+  }
+}
