@@ -44,7 +44,8 @@ TILES = """() => {
 def show(what: str, seconds: list[float]) -> None:
     median, most = np.percentile(seconds, [50, 95]) * 1000
     print(
-        f"{what}: median {median:.0f} ms, 95% in {most:.0f}, worst {max(seconds) * 1000:.0f} (n = {len(seconds)})"
+        f"{what}: median {median:.0f} ms, 95% in {most:.0f}, "
+        f"worst {max(seconds) * 1000:.0f} (n = {len(seconds)})"
     )
 
 

@@ -33,8 +33,19 @@ class Row:
         if not text:
             return None
         if not re.fullmatch(r"\+?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?", text):
-            raise self.error(f"{column} is {text!r}.\nWrite a plain number, with no unit.")
+            raise self.error(
+                f"{column} is {text!r}.\nWrite a plain number of 0 or more, with no unit."
+            )
         return float(text.replace(",", "."))
+
+    def pixels(self, column: str) -> float | None:
+        """Like `number`, for one that is as likely to be in the thousands as to have decimals."""
+        if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", self[column]):
+            raise self.error(
+                f"{column} is {self[column]!r}, which may or may not mean thousands.\n"
+                "Write whole pixels, with no separator."
+            )
+        return self.number(column)
 
     def error(self, problem: str) -> HistoloopError:
         return HistoloopError(f"{self.file.name}, line {self.line}: {problem}")

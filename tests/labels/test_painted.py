@@ -52,3 +52,21 @@ def test_a_photograph_is_refused(painter, tmp_path):
     Image.fromarray(noise_image(96, 128)).save(tmp_path / "a.png")
     with pytest.raises(BatchError, match="few areas of one colour"):
         painter.import_labels(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize("ending", ["png", "tif"])
+def test_a_palette_in_another_order_is_read_by_its_colours(painter, tmp_path, ending):
+    image = Image.fromarray(np.tile(np.uint8([0, 1, 1, 2]).repeat(32), (96, 1)))
+    image.putpalette([*BLUE, *RED, *GREY])
+    image.save(path := tmp_path / f"a.{ending}")
+    painter.import_labels(path)
+    assert labelled(painter) == {"tumor": 6.291456, "stroma": 3.145728}
+    image.putpalette([*BLUE, 9, 200, 9, 200, 200, 9])
+    image.save(path)
+    with pytest.raises(BatchError, match="values or colours"):
+        painter.import_labels(path)
+
+
+def test_a_map_painted_only_in_greys_is_read_by_its_colours(painter, tmp_path):
+    painted(tmp_path / "a.png", GREY)
+    assert list(painter.import_labels(tmp_path / "a.png")[0].mm2) == ["unsure"]

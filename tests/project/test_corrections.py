@@ -89,3 +89,21 @@ def test_lookalikes_of_a_rare_class_are_of_that_class_on_other_slides_too(
     assert np.mean([truth == 3 for truth in truths.values()]) < 0.1
     assert [truths[f.slide][int(f.y / 2), int(f.x / 2)] for f in found[:4]] == [3] * 4
     assert len({place.slide for place in found}) > 1
+
+
+def test_accepted_maps_are_exported_apart_and_come_back_as_accepted(trained, tmp_path):
+    trained.add_labels("d", [("necrosis", Box(900, 700, 50, 100))])
+    trained.accept_map("d", BOX)
+    files = [f for f in trained.export_labels(tmp_path / "out") if f.name.startswith("d.")]
+    trained.undo()
+    trained.undo()
+    found = {each.file.name: sum(each.mm2.values()) for each in trained.import_labels(files)}
+    assert found == pytest.approx({"d.geojson": 0.02, "d.accepted.geojson": 0.02})
+    assert trained.withdraw_accepted() == 1
+
+
+def test_merging_two_classes_leaves_the_others_areas_alone(trained):
+    before = trained.map("d").areas()
+    trained.merge_classes(["stroma"], "tumor")
+    before["tumor"] += before.pop("stroma")
+    assert trained.map("d").areas() == pytest.approx(before)

@@ -51,6 +51,8 @@ def test_a_sheet_goes_out_with_pictures_and_comes_back_as_a_spreadsheet_saves_it
         ("candidate,tumour\n1,1", "'tumour' holds a grade, but is not a class"),
         ("candidate,round,tumor\n1,7,1", "round 7"),
         ("candidate,tumor\n1,1\n1,2", "already graded"),
+        ("candidate,reader,tumor\n1,Ann,1\n1,ann,2", "already graded"),
+        ("candidate,tumor,grade tumor\n1,0,5", "grade one class"),
         ("candidate,tumor\n1,", "has no grades"),
     ],
 )
@@ -81,3 +83,10 @@ def test_a_candidate_on_a_test_slide_is_refused(project, tmp_path):
     with pytest.raises(HistoloopError, match="test slide"):
         project.import_candidates(tmp_path / "regions.csv")
     assert project.candidates == []
+
+
+@pytest.mark.parametrize("x", ['"1,000"', "1.000"])
+def test_a_coordinate_that_may_mean_thousands_is_refused(project, tmp_path, x):
+    (tmp_path / "regions.csv").write_text(f"slide,x,y,width,height\na,{x},0,90,90\n")
+    with pytest.raises(HistoloopError, match="thousands"):
+        project.import_candidates(tmp_path / "regions.csv")

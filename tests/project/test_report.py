@@ -53,3 +53,12 @@ def test_with_no_truth_the_report_shows_no_scores(trained, tmp_path):
 def test_with_no_rounds_there_is_nothing_to_report(project, tmp_path):
     with pytest.raises(HistoloopError, match="histoloop train"):
         project.report(tmp_path / "r.html")
+
+
+def test_a_strategy_gets_no_credit_for_labels_that_it_did_not_choose(project, study, tmp_path):
+    first, *_ = project.suggest(strategy="graded")
+    project.reveal([first], study / "truth")
+    project.train()
+    project.report(tmp_path / "r.html")
+    (row,) = table(tmp_path / "r-tables/overview.csv")
+    assert (row["arm"], row["regions"]) == ("frozen, random", "1")

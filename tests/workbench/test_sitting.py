@@ -161,6 +161,33 @@ def test_every_tool_paints_what_it_should(sit, server, project):
     assert list(labelled(project)) == ["tumor", "stroma"]
 
 
+def test_a_skip_is_undone_before_the_stroke_that_preceded_it(sit, server, project):
+    reader = sit(server)
+    reader.page.locator("button.reason").wait_for()
+    first, second, *_ = (region["number"] for region in server.state()["queue"])
+    reader.drag(*STROKE)
+    reader.press("n", "s")
+    reader.saved()
+    assert not {first, second} & {region["number"] for region in server.state()["queue"]}
+    reader.press("Control+z")
+    reader.saved()
+    assert server.state()["queue"][0]["number"] == second
+    assert list(labelled(project)) == ["tumor"]
+
+    # A key in mid-stroke, or leaving a polygon open, loses nothing.
+    reader.press("3")
+    reader.page.mouse.move(*reader.at(0, 0))
+    reader.page.mouse.down()
+    reader.press("n")
+    reader.page.mouse.up()
+    reader.press("4", "p")
+    for corner in STROKE:
+        reader.page.mouse.click(*reader.at(corner[0], corner[1] + 100))
+    reader.click("Brush")
+    reader.saved()
+    assert list(labelled(project)) == ["tumor", "stroma", "lymphocytes"]
+
+
 def test_two_tabs_keep_each_others_work(sit, server, project):
     one, two = sit(server), sit(server)
     for reader, key in ((one, "2"), (two, "3")):

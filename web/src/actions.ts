@@ -1,10 +1,30 @@
 // What a reader can do in the label view, by key or by button.
 
 import { computed, effect, signal, untracked } from "@preact/signals";
-import { ask, type Box, EXCLUDED, type Place, type Point, type Region, type Stroke } from "./api";
-import { record, step } from "./history";
+import {
+  ask,
+  type Box,
+  EXCLUDED,
+  type Place,
+  type Point,
+  type Region,
+  type Slide,
+  type Stroke,
+} from "./api";
+import { note, record, step } from "./history";
 import { landing, outbox, submit } from "./outbox";
-import { attempt, meaning, page, region, say, shown, slide, slideId, tool } from "./sitting";
+import {
+  attempt,
+  meaning,
+  page,
+  region,
+  remembered,
+  say,
+  shown,
+  slide,
+  slideId,
+  tool,
+} from "./sitting";
 import { slideOf, study } from "./study";
 import { boundsOf } from "./viewer/geometry";
 import { viewer } from "./viewer/viewer";
@@ -14,6 +34,8 @@ export type Lookalike = Place & { x: number; y: number; likeness: number };
 export const lookalikes = signal<Lookalike[] | "searching" | null>(null);
 /** The reader wants the next region, and there is none yet. */
 export const waiting = signal(!region.value && slideId.value === null);
+
+const visited = remembered<Region[]>("visited", []);
 
 /** The open regions, less those dealt with in edits that the server has not reported back. */
 export const queue = computed(() => {
@@ -51,6 +73,7 @@ export function followQueue() {
 export function goTo(target: Region) {
   waiting.value = false;
   page.value = "label";
+  if (region.value) visited.value = [...visited.value.slice(-100), region.value];
   region.value = target;
   viewer.show(target);
 }
@@ -64,15 +87,18 @@ export function openSlide(id: number) {
 export function next() {
   if (upcoming.value) return goTo(upcoming.value);
   waiting.value = true;
-  if (!queue.value.some((each) => each.number === region.value?.number)) region.value = null;
 }
 
-export function skip() {
-  if (region.value?.number) submit({ kind: "skip", region: region.value.number });
-  next();
+export function previous() {
+  const last = visited.value.at(-1);
+  if (!last) return say("There is no earlier region.");
+  const earlier = visited.value.slice(0, -1);
+  goTo(last);
+  visited.value = earlier;
 }
 
-export function markArtefact() {
+/** An artefact is also excluded from every measurement. */
+export function skip(artefact = false) {
   const here = regionInView();
   if (!here) return;
   const { x, y, width, height } = here.box;
@@ -82,17 +108,16 @@ export function markArtefact() {
     [x + width, y + height],
     [x, y + height],
   ];
-  record(
-    { kind: "stroke", ...here.on, meaning: EXCLUDED, points, radius: 0 },
-    "the artefact",
-    here.place,
-  );
-  skip();
+  const id = artefact
+    ? submit({ kind: "stroke", ...here.on, meaning: EXCLUDED, points, radius: 0 })
+    : undefined;
+  const skipped = region.value?.number;
+  if (skipped) submit({ kind: "skip", region: skipped });
+  note({ id, skipped, what: artefact ? "the artefact" : "the skip", place: here.place });
+  next();
 }
 
-export function paint(stroke: Stroke) {
-  if (!slide.value) return;
-  const { id, scan } = slide.value;
+export function paint({ id, scan }: Slide, stroke: Stroke) {
   waiting.value = false; // The view must not jump away from under the reader's pen.
   shown.value = { ...shown.value, labels: true };
   const place = { slide: id, box: boundsOf(stroke) };
@@ -131,8 +156,12 @@ export function makeRegion() {
 }
 
 export function undo(back = true) {
-  const place = step(back);
-  if (place && page.value === "label" && !viewer.sees(place)) viewer.show(place);
+  if (page.value === "grade") return say("To change a grade, go back with Backspace or ←.");
+  const { place, region: then } = step(back) ?? {};
+  if (!place || page.value !== "label") return;
+  waiting.value = false;
+  if (then?.slide === place.slide) region.value = then;
+  if (!viewer.sees(place)) viewer.show(place);
 }
 
 export function find([x, y]: Point) {

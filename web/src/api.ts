@@ -61,7 +61,7 @@ export type Change =
   | ({ kind: "accept"; model: string; box: Box } & OnSlide)
   | { kind: "undo"; target: string }
   | { kind: "withdraw" }
-  | { kind: "skip"; region: number }
+  | { kind: "skip" | "reopen"; region: number }
   | { kind: "grade"; candidate: number; round: number; grades: Record<number, number> };
 export type Edit = Change & { id: string; seconds: number };
 

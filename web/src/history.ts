@@ -1,11 +1,19 @@
 // Undo and redo. A tab undoes only what was done in it, so two tabs never undo each other's work.
 
-import type { Change, Place } from "./api";
+import type { Change, Place, Region } from "./api";
 import { submit } from "./outbox";
-import { remembered, say } from "./sitting";
+import { region, remembered, say } from "./sitting";
 
-/** `id` is the edit to withdraw next: the step's own, or the undo or redo that last followed it. */
-type Step = { id: string; what: string; place?: Place };
+interface Step {
+  what: string;
+  /** The edit to withdraw next: the step's own, or the undo or redo that last followed it. */
+  id?: string;
+  /** The number of a region that the step skipped. */
+  skipped?: number;
+  place?: Place;
+  /** The one that the reader was on. */
+  region: Region | null;
+}
 
 const MOST_STEPS = 2000;
 
@@ -13,21 +21,23 @@ export const done = remembered<Step[]>("done", []);
 export const undone = remembered<Step[]>("undone", []);
 
 export function record(change: Change, what: string, place?: Place) {
-  note(submit(change), what, place);
+  note({ id: submit(change), what, place });
 }
 
-export function note(id: string, what: string, place?: Place) {
-  done.value = [...done.value.slice(-MOST_STEPS), { id, what, place }];
+export function note(step: Omit<Step, "region">) {
+  done.value = [...done.value.slice(-MOST_STEPS), { ...step, region: region.value }];
   undone.value = [];
 }
 
-/** Returns where the step was, so that the reader can be shown it. */
-export function step(back: boolean): Place | undefined {
+/** Returns the step, so that the reader can be shown where it was. */
+export function step(back: boolean): Step | undefined {
   const [from, to] = back ? [done, undone] : [undone, done];
   const last = from.value.at(-1);
   if (!last) return void say(`There is nothing to ${back ? "undo" : "redo"} in this tab.`);
+  const id = last.id && submit({ kind: "undo", target: last.id });
+  if (last.skipped) submit({ kind: back ? "reopen" : "skip", region: last.skipped });
   from.value = from.value.slice(0, -1);
-  to.value = [...to.value, { ...last, id: submit({ kind: "undo", target: last.id }) }];
+  to.value = [...to.value, { ...last, id }];
   say(`${back ? "Undid" : "Redid"} ${last.what}.`);
-  return last.place;
+  return last;
 }

@@ -12,8 +12,8 @@ type Shortcut = [key: string, what: string, run: () => void];
 export const SHORTCUTS: Record<string, Shortcut[]> = {
   Regions: [
     ["N", "Next region", act.next],
-    ["S", "Skip this region", act.skip],
-    ["T", "Artefact: exclude it and skip it", act.markArtefact],
+    ["S", "Skip this region", () => act.skip()],
+    ["T", "Artefact: exclude it and skip it", () => act.skip(true)],
     ["A", "Accept the map where you have not labelled", act.accept],
     ["R", "The rest of the region is the chosen class", act.fillRest],
     ["G", "Make a region here", act.makeRegion],
@@ -55,6 +55,8 @@ export function isTyping(event: Event): boolean {
 
 export function listenToKeys() {
   addEventListener("keydown", (event) => {
+    // While a shape is being drawn, a key must not change the tool or the slide under it.
+    if (viewer.draft.value || event.defaultPrevented) return;
     if (!isTyping(event) && handle(event)) event.preventDefault();
   });
 }
@@ -71,6 +73,7 @@ function handle(event: KeyboardEvent): boolean {
   }
   if (key === "?") return (helping.value = true);
   if (page.value === "grade" && gradeKey(key)) return true;
+  if (page.value === "label" && key === "N" && event.shiftKey) return (act.previous(), true);
   const groups = { label: Object.values(SHORTCUTS).flat(), grade: SHORTCUTS.View };
   const shortcut = groups[page.value as "label"]?.find(([own]) => own === key);
   const numbered = page.value === "label" && study.value.classes["1234567890".indexOf(key)];

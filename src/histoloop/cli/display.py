@@ -107,6 +107,8 @@ def trained(model: Model) -> None:
             for name, mm2 in card.labelled_mm2.items()
         ),
     )
+    if not card.validation_iou:
+        print("\nThere are too few labels to hold any back for a score.")
     for stage in card.stages:
         if stage.steps < stage.planned:
             print(

@@ -1,5 +1,6 @@
 """The tissue classes of a project."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -93,7 +94,8 @@ def new_class(
 ) -> TissueClass:
     """A class that can stand beside `others`, with the next free value and color by default."""
     name = " ".join(name.split())
-    if not name_key(name) or name_key(name) in (*MARKS, AVOID, SKIP, "*"):
+    controls = any(unicodedata.category(c) in ("Cc", "Cs") for c in name)  # XML cannot hold them.
+    if controls or name_key(name) in ("", *MARKS, "exclude", AVOID, SKIP, "*"):
         raise HistoloopError(f"A class cannot be called {name!r}.\nChoose another name.")
     if len(name) > _LONGEST_NAME:
         raise HistoloopError(f"A class's name has over {_LONGEST_NAME} characters.\nShorten it.")
@@ -107,9 +109,17 @@ def new_class(
             "Give each class its own value from 0 to 254; 255 means not labelled."
         )
     if not color:
-        used = sum(other.color != _GLASS_COLOR for other in others)
-        color = _GLASS_COLOR if name_key(name) == GLASS_NAME else _COLORS[used % len(_COLORS)]
+        color = _GLASS_COLOR if name_key(name) == GLASS_NAME else _free_color(others)
     return TissueClass(len(others) + 1, value, name, hex_color(color))
+
+
+def _free_color(others: Sequence[TissueClass]) -> str:
+    """The first that is plainly unlike those in use, or else the least like them."""
+
+    def distance(color: str) -> float:
+        return min([100, *(math.dist(bytes.fromhex(color[1:]), other.rgb) for other in others)])
+
+    return max(_COLORS, key=distance)
 
 
 def _value(row: Row) -> int | None:

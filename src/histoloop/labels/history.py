@@ -20,6 +20,10 @@ class Source(StrEnum):
     ACCEPTED = "accepted"  # A model's map that a reader let stand. It is never truth in a score.
 
 
+# What people drew, here or elsewhere.
+BY_HAND = (Source.DRAWN, Source.IMPORTED)
+
+
 class Purpose(StrEnum):
     TRAINING = "training"
     AUDIT = "audit"  # Only scored against, never trained on.

@@ -58,6 +58,9 @@ class Matcher:
     def is_mapped(self, item: str | int) -> bool:
         return name_key(str(item)) in self._mapping
 
+    def by_value(self, value: int) -> int | None:
+        return self._by_value.get(value)
+
     def by_color(self, color: str) -> int | None:
         """The meaning of the nearest known colour, if it is near and means one thing."""
         if not re.fullmatch("#[0-9a-f]{6}", color):

@@ -10,23 +10,29 @@ from histoloop.labels.raster import Painting
 from histoloop.labels.shapes import Layer
 from histoloop.maps.map import Map
 
-_MAP_FILL = 130
+_MAP_FILL, _ACCEPTED_FILL = 130, 60
 _DOUBT_COLOR = (5, 5, 50)  # A shade, so that the classes' colours still show.
 _MARK_STRIPES = {UNSURE: ((255, 255, 255), (120, 120, 120)), EXCLUDED: ((0, 0, 0), (90, 90, 90))}
 
 
 class LabelPicture:
-    """Solid, with dark outlines. Marks are striped."""
+    """Solid, with dark outlines. Marks are striped, and accepted maps are fainter."""
 
-    def __init__(self, layer: Layer, classes: Sequence[TissueClass], grid: Grid) -> None:
+    def __init__(
+        self, layer: Layer, accepted: Layer, classes: Sequence[TissueClass], grid: Grid
+    ) -> None:
         self._colors = _colors(classes, 255)
         self._classes = Painting(layer, {c.id: c.value for c in classes}, grid)
+        self._accepted = Painting(accepted, dict.fromkeys(accepted, 0), grid)
         self._marks = Painting(layer, {mark: -mark for mark in _MARK_STRIPES}, grid)
 
     def on(self, grid: Grid) -> Bytes:
         values, marks = self._classes.values(_with_rim(grid)), self._marks.values(grid)
         rgba = _looked_up(self._colors, values[1:-1, 1:-1])
-        rgba[_borders(values), :3] //= 2
+        borders = _borders(values)
+        rgba[borders, :3] //= 2
+        if self._accepted.reaches(grid):
+            rgba[(self._accepted.values(grid) == 0) & ~borders, 3] = _ACCEPTED_FILL
         for mark, colors in _MARK_STRIPES.items():
             rows, columns = np.nonzero(marks == -mark)
             rgba[rows, columns] = np.array([(*rgb, 255) for rgb in colors])[

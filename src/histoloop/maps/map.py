@@ -85,8 +85,10 @@ class Map:
     def likelihoods(self, index: int, grid: Grid) -> Bytes:
         """The model's probability of `classes[index]`, 0 to 255, in the cell under each point."""
         rows, columns = self._stitched.grid.nearest(grid)
-        found: Bytes = self._stitched.planes[index][rows[:, 0]].take(columns, axis=1)
-        return found
+        total = np.zeros((grid.rows, self._stitched.grid.columns), np.uint16)
+        for own in np.flatnonzero(self._stitched.class_values == self.classes[index].value):
+            total += self._stitched.planes[own][rows[:, 0]]
+        return total.clip(0, 255).astype(np.uint8).take(columns, axis=1)
 
     def doubts(self, grid: Grid) -> Bytes:
         """How close the model's two likeliest classes are, from 0 to 255."""

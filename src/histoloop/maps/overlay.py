@@ -1,6 +1,7 @@
 """Pictures of a slide with its map, or its skipped glass, drawn over it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -41,13 +42,14 @@ def scan_in(overlay: Path) -> str | None:
         return image.info.get("scan")
 
 
-def write_side_by_side(path: Path, segmentation: Segmentation, box: Box) -> None:
+def write_side_by_side(path: Path, segmentation: Segmentation, box: Box, title: str) -> None:
     """A region as it is, beside the same with its map."""
     slide, classes, grid = segmentation.slide, segmentation.classes, picture_grid(box, 1000)
     plain = slide.read(grid).rgb
     tinted = _tinted(plain, segmentation.values(grid), classes, np.zeros(grid.shape, bool))
     rgb = np.hstack([plain, np.full((grid.rows, 12, 3), 255, np.uint8), tinted])
     legend = [(c.name, c.rgb) for c in classes]
+    slide = replace(slide, name=f"{slide.name}: {title}")
     _save(path, slide, grid, rgb, np.zeros(rgb.shape[:2], bool), legend, segmentation.provenance)
 
 

@@ -24,7 +24,7 @@ class Stitched:
     """Skipped glass is wholly the glass class. A cell with no probabilities has the value 255."""
 
     grid: Grid  # The model's cells.
-    class_values: Bytes
+    class_values: Bytes  # Of each plane. Classes that were merged since training share one.
     planes: Bytes  # Probabilities (classes, rows, columns).
     winners: Bytes
 
@@ -85,16 +85,14 @@ def stitch(
     """In terms of `classes`, which may have been added to or merged since the model was trained."""
     cells = predictor.cells(slide)
     cells = cells[cells.window(area, margin=1)] if area else cells
-    values = np.array([c.value for c in classes], np.uint8)
-    reads_as = np.array(
-        [[c.id == merges.get(own.id, own.id) for c in classes] for own in card.classes], np.float32
-    )
-    glass = 255 * np.array([own.id == card.glass_class for own in card.classes]) @ reads_as
+    value_of = {c.id: c.value for c in classes}
+    values = np.array([value_of[merges.get(own.id, own.id)] for own in card.classes], np.uint8)
+    glass = [255 * (own.id == card.glass_class) for own in card.classes]
     stored = _zeros((len(values) + 1, *cells.shape))
     planes, winners = stored[:-1], stored[-1]
     for rows, columns in cells.blocks(predictor.block, predictor.block):
         grid, probabilities = predictor.probabilities(slide, cells[rows, columns])
-        block = np.rint(probabilities @ (255 * reads_as)).astype(np.uint8)
+        block = np.rint(probabilities * 255).astype(np.uint8)
         block[slide.skipped_on(grid)] = glass
         planes[:, rows, columns] = block.transpose(2, 0, 1)
         mapped = planes[:, rows, columns].any(axis=0)

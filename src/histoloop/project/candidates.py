@@ -139,7 +139,7 @@ def grades_of(
 def _listed(file: Path, entries: Sequence[Entry]) -> list[tuple[Entry, Sequence[float]]]:
     found: list[tuple[Entry, Sequence[float]]] = []
     for row in read_table(file, "slide"):
-        x, y, width, height = (row.number(name) for name in ("x", "y", "width", "height"))
+        x, y, width, height = (row.pixels(name) for name in ("x", "y", "width", "height"))
         if x is None or y is None or not width or not height:
             raise row.error("it lacks x, y, width or height.\nGive all four, in level-0 pixels.")
         found.append((find(entries, row["slide"]), (x, y, x + width, y + height)))

@@ -39,7 +39,6 @@ def create(
     choose("method", options["method"], METHODS)
     chosen = {
         "um_per_px": 1 if options["um_per_px"] is None else options["um_per_px"],
-        "method": options["method"].strip().lower(),
         "avoid_color": avoid_color,
         "encoder": encoder_name(options["encoder"]),
         "glass_class": _glass_class(tissue_classes, options["glass_class"]),

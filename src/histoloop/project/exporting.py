@@ -6,6 +6,7 @@ from pathlib import Path
 
 from histoloop.errors import HistoloopError, OutputError, finish_batch
 from histoloop.labels.formats import writers_for
+from histoloop.labels.history import Purpose
 from histoloop.labels.raster import Painting
 from histoloop.labels.shapes import Layer
 from histoloop.maps.outputs import OutputFolder
@@ -31,11 +32,19 @@ def export_labels(
     files, failures = [], []
     um_per_px = workspace.settings.scale_of(workspace.settings.method)
     for entry in workspace.catalog.current():
-        if layer := labels.on(entry):
+        drawn, accepted = labels.apart(entry, [Purpose.TRAINING])
+        for name, layer in ((entry.name, drawn), (f"{entry.name}.accepted", accepted)):
             content = _LabelledSlide(entry.slide, layer, labels, um_per_px)
+            if layer is accepted and layer:  # So that an import knows it for a model's work.
+                content.provenance["model"] = [e.model for e in labels.edits_on(entry) if e.model][
+                    -1
+                ]
             for ending, write in writers:
                 try:
-                    files.append(folder.write(entry.name + ending, write, content))
+                    if layer:
+                        files.append(folder.write(name + ending, write, content))
+                    elif layer is accepted and folder.is_ours(name + ending):
+                        (folder.path / (name + ending)).unlink()  # Withdrawn since the last export.
                 except OutputError as error:
                     failures.append(str(error))
     if not files and not failures:

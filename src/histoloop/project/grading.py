@@ -1,11 +1,12 @@
 """Readers' grades of the latest model's maps, which the strategy `graded` follows."""
 
+import logging
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
 
-from histoloop.errors import HistoloopError, OutputError, SlideError, finish_batch
+from histoloop.errors import HistoloopError, OutputError, SlideError, finish_batch, some
 from histoloop.labels.classes import name_key
 from histoloop.maps.outputs import OutputFolder
 from histoloop.progress import progress
@@ -13,6 +14,7 @@ from histoloop.project.candidates import (
     Candidate,
     add_candidates,
     candidates_on,
+    grades_of,
     save_grades,
     still_free,
 )
@@ -25,8 +27,11 @@ from histoloop.project.slide_list import Sources, as_paths, same_name_key
 from histoloop.project.suggesting import add_regions
 from histoloop.project.survey import Survey
 from histoloop.project.workspace import Workspace
+from histoloop.strategies.graded import mean_grade
 from histoloop.strategies.random import random_regions
 from histoloop.tables import Row, read_table, write_table
+
+log = logging.getLogger(__name__)
 
 _COLUMNS = ("candidate", "slide", "x", "y", "width", "height", "round", "reader")
 # A class's column starts with this, so that no class's name can clash with the columns above.
@@ -77,7 +82,9 @@ def write_sheet(workspace: Workspace, folder: OutputFolder, seed: int) -> Path:
                     advance
                 )
                 name = f"round-{round}-candidate-{c.number}.png"
-                folder.write(name, write_side_by_side, found, c.box)
+                folder.write(
+                    name, write_side_by_side, found, c.box, f"candidate {c.number}, round {round}"
+                )
                 rows.append((c.number, c.slide, c.box.x, c.box.y, c.box.width, c.box.height, round))
             except (SlideError, OutputError) as error:
                 failures.append(str(error))
@@ -99,8 +106,12 @@ def grade(
 
 
 def queue_worst(workspace: Workspace, only: Collection[int] | None) -> None:
-    """Add the candidates with the lowest grades to the open round."""
-    survey, n = Survey(workspace, only), workspace.settings.round_size("graded")
+    """Add the candidates with the lowest grades to the open round, unless they are perfect."""
+    survey, settings = Survey(workspace, only), workspace.settings.graded
+    given = grades_of(workspace.database, workspace.rounds_done(), survey.labels)
+    means = [mean_grade(given[c.number]) for c in free_candidates(workspace) if c.number in given]
+    if not (n := min(settings.regions_a_round, sum(mean < settings.top_grade for mean in means))):
+        raise HistoloopError("No graded map is less than perfect.\nGrade some more.")
     with workspace.lock("round", "training or suggesting"):
         add_regions(workspace, survey, "graded", n, seed=0)
 
@@ -109,6 +120,7 @@ def import_grades(workspace: Workspace, sources: Sources, reader: str) -> int:
     """All the files' grades are saved, or none. Returns how many rows had any."""
     labels, round = workspace.log.snapshot(), saved_model(workspace).card.round
     known, saved = _by_number(workspace), dict[tuple[int, str], dict[int, float]]()
+    spellings: dict[str, str] = {}
     for file in as_paths(sources):
         rows = [(row, _row_grades(row, labels)) for row in read_table(file, "candidate")]
         if not any(grades for _, grades in rows):
@@ -124,11 +136,15 @@ def import_grades(workspace: Workspace, sources: Sources, reader: str) -> int:
                 _check(workspace, known, number, grades, row["slide"])
             except HistoloopError as error:
                 raise row.error(str(error)) from None
+            name = spellings.setdefault(name.casefold(), name)
             if saved.setdefault((number, name), grades) != grades:
                 raise row.error(
                     f"{name} has already graded candidate {number}, differently.\n"
                     "Fill in the reader column, or import each file with its own --reader."
                 )
+    if taken := {number for number, _ in saved} - {c.number for c in free_candidates(workspace)}:
+        listed = some([str(number) for number in sorted(taken)])
+        log.warning("These were already suggested or labelled, and will not be again: %s.", listed)
     save_grades(workspace.database, round, [(*key, grades) for key, grades in saved.items()])
     return len(saved)
 
@@ -163,12 +179,14 @@ def _check(
 def _row_grades(row: Row, labels: Labels) -> dict[int, float]:
     by_key = {name_key(c.name): labels.merges.get(c.id, c.id) for c in labels.all_classes}
     by_key |= {_GRADE + key: class_id for key, class_id in by_key.items()}
-    grades = {}
+    grades: dict[int, float] = {}
     for column, text in row.cells.items():
         if column in _COLUMNS or text.casefold() in _ABSENT:
             continue
         if name_key(column) in by_key:
-            grades[by_key[name_key(column)]] = row.number(column) or 0
+            given = row.number(column) or 0
+            if grades.setdefault(by_key[name_key(column)], given) != given:
+                raise row.error(f"{column!r} and another column grade one class.\nKeep one.")
         elif text[0].isdigit() and len(text) <= 3:  # Other columns may hold notes or dates.
             raise row.error(
                 f"the column {column!r} holds a grade, but is not a class.\n"

@@ -14,10 +14,10 @@ from histoloop.errors import HistoloopError
 from histoloop.files import key_of
 from histoloop.labels.classes import TissueClass, changed_class, new_class
 from histoloop.labels.fusion import fuse
-from histoloop.labels.history import Edit, Kind, Purpose, Source, in_force, merges
+from histoloop.labels.history import BY_HAND, Edit, Kind, Purpose, Source, in_force, merges
 from histoloop.labels.matching import Matcher
-from histoloop.labels.shapes import Layer, Shape, flatten
-from histoloop.labels.updates import in_painting_order
+from histoloop.labels.shapes import Layer, Shape, flatten, painted_over, shapes_of
+from histoloop.labels.updates import in_painting_order, uncovered
 from histoloop.project.database import Database, insert
 from histoloop.project.entry import Entry
 
@@ -133,6 +133,14 @@ class Labels:
         """A slide's labels, fused across readers. Those made on another scan of it are held out."""
         edits = [e for e in self.edits_on(entry) if e.purpose in purposes and e.source in sources]
         return self._log.layer((entry.id, *purposes, *sources), edits, self.merges)
+
+    def apart(self, entry: Entry, purposes: Collection[Purpose]) -> tuple[Layer, Layer]:
+        """A slide's labels in two: those that people drew, and the rest, from accepted maps."""
+        everything = self.on(entry, purposes)
+        if not any(edit.model for edit in self.edits_on(entry)):
+            return everything, {}
+        drawn = self.on(entry, purposes, BY_HAND)
+        return drawn, painted_over({}, uncovered(shapes_of(everything), shapes_of(drawn)))
 
     def edits_on(self, entry: Entry) -> list[Edit]:
         scan = entry.slide.scan.fingerprint

@@ -46,6 +46,10 @@ def record_effort(workspace: Workspace, id: str, reader: str, seconds: float) ->
         )
 
 
+def has_effort(workspace: Workspace, id: str) -> bool:
+    return bool(workspace.database.query("SELECT 1 FROM effort WHERE id = ?", id))
+
+
 def seconds_by_round(workspace: Workspace) -> Counter[int]:
     rows = workspace.database.query("SELECT round, sum(seconds) FROM effort GROUP BY round")
     return Counter(dict(map(tuple, rows)))

@@ -11,7 +11,9 @@ from histoloop.project.entry import Entry
 from histoloop.project.slide_list import same_name_key
 
 # What people and QuPath put after a slide's name.
-_SUFFIX = re.compile(r"[._ -]+(ome|regions|labels?|masks?|annotations?|truth|round[._ -]?\d+)$")
+_SUFFIX = re.compile(
+    r"[._ -]+(ome|accepted|regions|labels?|masks?|annotations?|truth|round[._ -]?\d+)$"
+)
 _PICTURES = (".overlay.png", ".glass.png")
 
 

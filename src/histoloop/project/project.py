@@ -418,6 +418,8 @@ class Project:
         from histoloop.project.simulation import simulate
 
         workspace, settings = self._workspace, self.settings
+        if reveal_slides and (strategies or n):
+            raise HistoloopError("Revealed slides need no strategy or -n.\nLeave those out.")
         strategies = _names(strategies or (settings.strategy, "random"))
         protocol = Protocol(
             methods=_names(methods or settings.method),

@@ -91,6 +91,16 @@ def skip(database: Database, numbers: Iterable[int]) -> None:
                 )
 
 
+def reopen(database: Database, number: int) -> None:
+    """Take a skip back. The region joins the open round."""
+    with database.transaction() as connection:
+        connection.execute(
+            "UPDATE regions SET skipped = 0, round = (SELECT count(*) + 1 FROM rounds) "
+            "WHERE number = ? AND skipped",
+            [number],
+        )
+
+
 def write_frames(
     regions: Sequence[Region], entries: Sequence[Entry], folder: OutputFolder
 ) -> list[Path]:

@@ -12,12 +12,14 @@ from histoloop.files import PathLike
 from histoloop.progress import progress
 from histoloop.project.mapping import output_folder
 from histoloop.project.recording import Recorder
+from histoloop.project.regions import regions_on
 from histoloop.project.rounds import saved_model
 from histoloop.project.scoring import scored_slides
 from histoloop.project.simulation import saved_simulations
 from histoloop.project.splits import leaked
 from histoloop.project.truth import Truth
 from histoloop.project.workspace import Workspace
+from histoloop.strategies.random import RANDOM_REASON
 from histoloop.tables import write_table
 
 log = logging.getLogger(__name__)
@@ -58,14 +60,15 @@ def _own_rounds(workspace: Workspace, truth: Truth, truth_optional: bool) -> Stu
         tests = []
     else:
         tests = scored_slides(workspace, truth)
-    regions = database.query(
-        "SELECT round, strategy FROM regions WHERE NOT skipped AND round <= ?", rounds
-    )
     grades = database.query(
         "SELECT round, grades, max(number) FROM grades GROUP BY candidate, round, lower(reader)"
     )
-    strategy = " and ".join(dict.fromkeys(row["strategy"] for row in regions)) or "readers' choice"
-    protocol = "The labels are the project's own, as they stood when each round closed."
+    last = saved_model(workspace).card.log_position
+    strategy = " and ".join(dict.fromkeys(_followed(workspace, last))) or "readers' choice"
+    protocol = (
+        "The labels are the project's own, as they stood when each round closed. Regions are the "
+        "suggested ones that were labelled; the labelled area counts all other labels too."
+    )
     recorder = Recorder(workspace, truth, tests, "The project's rounds", protocol)
     with progress("Scoring each round", rounds) as advance:
         for round in range(1, rounds + 1):
@@ -74,9 +77,21 @@ def _own_rounds(workspace: Workspace, truth: Truth, truth_optional: bool) -> Stu
                 log.warning(
                     "Round %d saw a patient who is now a test one. It is not scored.", round
                 )
-            asked = sum(row["round"] <= round for row in regions)
+            asked = len(_followed(workspace, model.card.log_position))
             given = sum(len(json.loads(row["grades"])) for row in grades if row["round"] < round)
             arm = Arm(model.card.method, strategy, False)
             recorder.record(workspace, model, arm, (0, round), asked, given, not unfair)
             advance(1)
     return recorder.study
+
+
+def _followed(workspace: Workspace, position: int) -> list[str]:
+    """The strategy behind each suggested region that had been labelled by this point in the log."""
+    labels, entries = workspace.log.snapshot(position), workspace.catalog.current("train")
+    layers = {entry.name: labels.on(entry) for entry in entries}
+    asked_of = dict(map(tuple, workspace.database.query("SELECT number, strategy FROM regions")))
+    return [
+        "random" if region.reason == RANDOM_REASON else asked_of[region.number]
+        for region in regions_on(workspace.database, entries)
+        if not region.skipped and region.is_labelled(layers[region.slide])
+    ]

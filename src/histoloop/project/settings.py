@@ -4,9 +4,9 @@ import json
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, StringConstraints, ValidationError
 
 from histoloop.encoders.weights import DEFAULT_ENCODER
 from histoloop.errors import HistoloopError
@@ -19,6 +19,8 @@ SETTINGS_FILE = "histoloop.toml"
 DEFAULT_REGION_UM = 640.0
 
 MOST_REGIONS = 1000
+
+_Name = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 
 
 class GradedSettings(Table):
@@ -54,8 +56,8 @@ class Settings(Table):
         default=DEFAULT_ENCODER,
         description="A preset, timm name, hub id or folder. A change embeds the slides anew.",
     )
-    method: str = Field(default=DEFAULT_METHOD, description="How `train` learns.")
-    strategy: str = Field(default=DEFAULT_STRATEGY, description="How `suggest` chooses regions.")
+    method: _Name = Field(default=DEFAULT_METHOD, description="How `train` learns.")
+    strategy: _Name = Field(default=DEFAULT_STRATEGY, description="How `suggest` chooses regions.")
     skip_glass: bool = Field(
         default=True, description="Whether bare glass is left out, to save time."
     )

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from histoloop.errors import BatchError, HistoloopError, NoLabelsError, some
+from histoloop.errors import BatchError, HistoloopError, NoLabelsError, count, some
 from histoloop.evaluation.study import Arm, Study
 from histoloop.files import key_of, replacing
 from histoloop.geometry import Box
@@ -19,7 +19,7 @@ from histoloop.labels.history import Kind
 from histoloop.methods import DEFAULT_METHOD
 from histoloop.progress import progress
 from histoloop.project import simulated_reader as reader
-from histoloop.project.candidates import read_regions
+from histoloop.project.candidates import candidates_on, read_regions
 from histoloop.project.cohort import training_slides
 from histoloop.project.database import DATABASE_FILE, Database, insert
 from histoloop.project.entry import Entry
@@ -63,7 +63,9 @@ def simulate(workspace: Workspace, truth: Truth, protocol: Protocol) -> Study:
     with _scratch_copy(workspace, blind) as scratch:
         start = _starting_regions(scratch, truth, protocol)
         title = f"Simulation of {datetime.now():%Y-%m-%d %H:%M}"
-        recorder = Recorder(scratch, truth, tests, title, str(protocol))
+        recorder = Recorder(
+            scratch, truth, tests, title, str(protocol) + _chosen_among(scratch, protocol)
+        )
     key = key_of(asdict(protocol), workspace.settings.model_dump())
     runs = [(arm, seed) for arm in protocol.arms for seed in range(protocol.seeds)]
     # A network's training has a bar of its own.
@@ -93,6 +95,18 @@ def saved_simulations(workspace: Workspace) -> list[Study]:
         except ValidationError:
             raise HistoloopError(f"{file} is damaged.\nDelete it, and simulate again.") from None
     return studies
+
+
+def _chosen_among(workspace: Workspace, protocol: Protocol) -> str:
+    given = candidates_on(workspace.database, training_slides(workspace.catalog))
+    if not given or protocol.slides:
+        return ""
+    text = (
+        f" Regions were chosen among the project's {count(len(given), 'imported candidate')}, at "
+        "their own sizes, and a run ended early if those ran out."
+    )
+    log.info(text.strip())
+    return text
 
 
 def _starting_regions(
@@ -139,7 +153,8 @@ def _play(
                     log.warning("No candidate with a truth is left to grade, so the run ends.")
                     return
                 grades += given
-            regions = suggest(workspace, protocol.n, arm.strategy, seed)
+            if not (regions := suggest(workspace, protocol.n, arm.strategy, seed)):
+                return
         asked += len(regions)
         blank = [r for r in regions if not reader.reveal(workspace, truth, by_name[r.slide], r.box)]
         try:

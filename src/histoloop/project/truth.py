@@ -12,7 +12,7 @@ from histoloop.labels.classes import UNKNOWN
 from histoloop.labels.formats import read_labels
 from histoloop.labels.formats.contents import Drawing
 from histoloop.labels.formats.mask import Mask
-from histoloop.labels.history import Purpose, Source
+from histoloop.labels.history import BY_HAND, Purpose
 from histoloop.labels.matching import Matcher
 from histoloop.labels.raster import Painting, Raster
 from histoloop.labels.reading import shapes_of_drawing
@@ -55,7 +55,7 @@ class Truth:
 
     def _readers_labels(self, entry: Entry) -> Layer:
         # A map that was accepted is the model's own word, and no truth.
-        return self._labels.on(entry, tuple(Purpose), (Source.DRAWN, Source.IMPORTED))
+        return self._labels.on(entry, tuple(Purpose), BY_HAND)
 
 
 class _MatchedMask:

@@ -29,6 +29,7 @@ class Viewer:
         self._workspace, self._lock = workspace, threading.RLock()
         self._entries: tuple[float, dict[int, Entry]] = 0, {}
         self._labels: tuple[object, Labels] = None, workspace.log.snapshot(0)
+        self.missing: set[int] = set()  # Of `entries`, those whose file is not there.
         self._drawn: tuple[object, Reading, LabelPicture] | None = None
         self._model = lru_cache(4)(partial(model_by_id, workspace))
         self.doubt = lru_cache(20_000)(self._doubt)
@@ -37,6 +38,7 @@ class Viewer:
         with self._lock:
             if monotonic() > self._entries[0]:
                 found = {entry.id: entry for entry in self._workspace.catalog.current()}
+                self.missing = {id for id, entry in found.items() if not entry.slide.path.exists()}
                 self._entries = monotonic() + _CHECK_FILES_SECONDS, found
             return self._entries[1]
 
@@ -88,6 +90,8 @@ class Viewer:
             key = entry, labels.revision(entry), labels.classes
             if not self._drawn or self._drawn[0] != key:
                 layer, grid = labels.on(entry, tuple(Purpose)), entry.slide.grid(0)
-                picture = LabelPicture(layer, labels.classes, grid)
+                picture = LabelPicture(
+                    layer, labels.apart(entry, tuple(Purpose))[1], labels.classes, grid
+                )
                 self._drawn = key, reading_of(labels, entry), picture
             return self._drawn[1:]

@@ -9,6 +9,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from histoloop.errors import HistoloopError
 from histoloop.files import key_of
 from histoloop.project.label_log import DEFAULT_READER, new_id
 from histoloop.project.viewing import Viewer
@@ -64,12 +65,13 @@ class Bench:
 
     def _watch(self) -> None:
         """Pass changes on to the helpers, those that other commands make included."""
-        stamp = None
+        stamp, seen = None, object()
         while not self._closed:
             self._changed.wait(_WATCH_SECONDS)
             self._changed.clear()
-            with suppress(OSError):  # A dropped share: requests report it.
-                if stamp != (stamp := self.workspace.database.stamp()):
+            with suppress(OSError, HistoloopError):  # A dropped share: requests report it.
+                stamp = self.workspace.database.stamp()
+                if seen != (seen := (stamp, self.viewer.entries(), self.viewer.missing)):
                     self.version = new_id()
             news = {"stamp": stamp, "ready": self.ready}
             self.learner.tell(news)

@@ -4,6 +4,8 @@ import numpy as np
 
 from histoloop.strategies.view import CohortView, Pick
 
+RANDOM_REASON = "chosen at random"
+
 
 def random_regions(cohort: CohortView, n: int, rng: np.random.Generator) -> list[Pick]:
     pool = cohort.pool
@@ -15,7 +17,7 @@ def random_regions(cohort: CohortView, n: int, rng: np.random.Generator) -> list
         open_slides = np.unique(pool.slides[free])
         slide = open_slides[turns[open_slides].argmin()]
         index = int(rng.choice(np.flatnonzero(free & (pool.slides == slide))))
-        picks.append(pool.pick(index, "chosen at random"))
+        picks.append(pool.pick(index, RANDOM_REASON))
         free &= ~pool.clashing(index)
         turns[slide] += 1
     return picks

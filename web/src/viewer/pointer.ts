@@ -1,11 +1,11 @@
 // Drawing and moving with a mouse, a trackpad, a stylus or fingers.
 
-import { effect, signal } from "@preact/signals";
+import { effect, signal, untracked } from "@preact/signals";
 import { DragPan, KeyboardPan, MouseWheelZoom, PinchZoom } from "ol/interaction";
 import { find, paint } from "../actions";
-import { ERASED, type Point } from "../api";
+import { ERASED, type Point, type Slide } from "../api";
 import { isTyping } from "../keys";
-import { brushRadius, meaning, page, slideId, tool } from "../sitting";
+import { brushRadius, meaning, page, say, slide, slideId, tool } from "../sitting";
 import { flipped } from "./geometry";
 import { viewer } from "./viewer";
 
@@ -16,6 +16,7 @@ const MOST_POINTS = 10_000;
 
 const { map, draft } = viewer;
 const spaceHeld = signal(false);
+let drawnOn: Slide;
 let drawing: number | null = null; // The pointer's id.
 
 export function listenToPointer() {
@@ -37,6 +38,9 @@ export function listenToPointer() {
   surface.addEventListener("contextmenu", (event) => event.preventDefault());
   surface.addEventListener("pointerdown", (event) => {
     if (!draws(event) || drawing !== null) return;
+    if (!slide.value || slide.value.problem)
+      return say("A slide that cannot be seen cannot be labelled.");
+    drawnOn = slide.value;
     if (tool.value === "find") return find(pointOf(event));
     if (tool.value === "polygon") return addCorner(pointOf(event));
     surface.setPointerCapture((drawing = event.pointerId));
@@ -57,7 +61,7 @@ export function listenToPointer() {
       const between = isSecureContext ? event.getCoalescedEvents?.() : undefined;
       const points = [...now.points, ...(between?.length ? between : [event]).map(pointOf)];
       const full = now.radius && points.length > MOST_POINTS;
-      if (full) paint({ ...now, points });
+      if (full) paint(drawnOn, { ...now, points });
       draft.value = { ...now, points: full ? points.slice(-1) : points };
     }
   });
@@ -71,17 +75,24 @@ export function listenToPointer() {
     if (event.key === " ") spaceHeld.value = true;
     else if (event.key === "Escape") draft.value = null;
     else if (corners && event.key === "Enter") finish(1);
-    else if (corners && event.key === "Backspace") {
+    else if (
+      corners &&
+      (event.key === "Backspace" || ((event.ctrlKey || event.metaKey) && event.key === "z"))
+    ) {
       draft.value =
         corners.points.length > 2 ? { ...corners, points: corners.points.toSpliced(-2, 1) } : null;
-    } else return;
+    } else {
+      if (corners && event.key.length === 1)
+        say("Press Enter to finish the polygon, or Esc to drop it.");
+      return;
+    }
     event.preventDefault();
   });
   addEventListener("keyup", (event) => event.key === " " && (spaceHeld.value = false));
   addEventListener("blur", () => (spaceHeld.value = false));
   effect(() => {
-    void [tool.value, slideId.value, page.value]; // A half-drawn shape belongs to all three.
-    draft.value = null;
+    void [tool.value, slideId.value, page.value]; // Leaving any of these ends a polygon.
+    untracked(() => finish(1));
   });
   effect(() => void (surface.style.cursor = cursor()));
 }
@@ -111,7 +122,7 @@ function finish(spare = 0) {
   const points = stroke?.points.slice(0, stroke.points.length - spare) ?? [];
   drawing = null;
   if (stroke && (stroke.radius || new Set(points.map(String)).size > 2))
-    paint({ ...stroke, points });
+    paint(drawnOn, { ...stroke, points });
   draft.value = null;
 }
 

@@ -227,7 +227,7 @@ class Viewer {
     const hasMap = labelling && model !== null && now.ready;
     for (const [name, layer] of Object.entries(this.layers) as [Layer, TileLayer<SlideTiles>][]) {
       const old = layer.getSource();
-      const retry = name === "image" && this.unreadable.peek() && this.outages;
+      const retry = name === "image" && this.unreadable.peek() && !now.problem;
       if (old?.slide.id !== now.id || old.slide.scan !== now.scan || retry) this.change(name, now);
       layer.getSource()!.ask(queries[name]);
       if (name === "image") continue;

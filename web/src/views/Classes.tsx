@@ -81,7 +81,7 @@ function Row({ own }: { own: TissueClass }) {
       return;
     attempt(() =>
       ask("merges", { id, name: own.name, into }).then(() =>
-        note(id, `merging ${own.name} into ${into}`),
+        note({ id, what: `merging ${own.name} into ${into}` }),
       ),
     );
   };

@@ -7,7 +7,7 @@ import { study } from "../study";
 const FILES = {
   "maps.zip": ["Maps", "For QuPath, with pictures and areas"],
   "areas.csv": ["Areas", "mm² by slide and class"],
-  "report.html": ["Report", "One page to show or share"],
+  "report.html": ["Report", "Scores and labels by round"],
   "labels.zip": ["Labels", "What you drew, for QuPath"],
 };
 

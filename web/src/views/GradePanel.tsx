@@ -23,8 +23,8 @@ export function GradePanel() {
         </h2>
         <progress max={now.candidates.length} value={finished} />
         <p>
-          How good is the map of each class, from <kbd>0</kbd> (poor) to <kbd>{now.top}</kbd>{" "}
-          (perfect)? Press <kbd>Space</kbd> if the class is not here.
+          How good is round {now.round}’s map of each class, from <kbd>0</kbd> (poor) to{" "}
+          <kbd>{now.top}</kbd> (perfect)? Press <kbd>Space</kbd> if the class is not here.
         </p>
       </section>
       <section class="grades">

@@ -5,6 +5,7 @@ import { helping } from "../sitting";
 
 const MORE: Record<string, [key: string, what: string][]> = {
   Regions: [
+    ["⇧ N", "Previous region"],
     ["1–9", "Choose a class"],
     ["Ctrl Z", "Undo; with Shift, redo"],
   ],

@@ -71,13 +71,17 @@ function Queue() {
         >
           Fill the rest <kbd>R</kbd>
         </button>
-        <button disabled={!here} title="Regions like it become less likely" onClick={act.skip}>
+        <button
+          disabled={!here}
+          title="Regions like it become less likely"
+          onClick={() => act.skip()}
+        >
           Skip <kbd>S</kbd>
         </button>
         <button
           disabled={!here}
           title="Exclude this region from every area, and skip it"
-          onClick={act.markArtefact}
+          onClick={() => act.skip(true)}
         >
           Artefact <kbd>T</kbd>
         </button>
@@ -89,7 +93,7 @@ function Queue() {
 function noRegion(): string {
   const { slides, queue_settled, embedding } = study.value;
   if (act.upcoming.value) return "Press N for a region worth labelling.";
-  if (!slides.some((each) => each.ready && each.split === "train")) {
+  if (embedding !== null && !slides.some((each) => each.ready && each.split === "train")) {
     return "Regions come once the first slide has been read. You can already label anywhere.";
   }
   if (!queue_settled || embedding !== null) return "Choosing regions…";

@@ -4,7 +4,7 @@ import { openSlide } from "../actions";
 import { ask, pictureUrl, wholeOf } from "../api";
 import { area, duration, percent } from "../format";
 import { attempt } from "../sitting";
-import { slideOf, study } from "../study";
+import { slideOf, study, trouble } from "../study";
 import { Downloads } from "./Downloads";
 
 interface Round {
@@ -42,11 +42,7 @@ export function Overview() {
     });
   });
   if (!summary.value)
-    return (
-      <div class="page">
-        <p class="busy">Looking over the slides…</p>
-      </div>
-    );
+    return <div class="page">{!trouble.value && <p class="busy">Looking over the slides…</p>}</div>;
   const { rounds, seconds, slides } = summary.value;
   const total = (key: "labelled_mm2" | "excluded_mm2") =>
     area(slides.reduce((sum, each) => sum + each[key], 0));
@@ -142,6 +138,9 @@ function Rounds({ rounds, chosen }: Pick<Summary, "rounds" | "chosen">) {
         </table>
       ) : (
         <p>A round ends each time that you have labelled {study.value.batch} regions.</p>
+      )}
+      {rounds.length > 0 && (
+        <small>Overlap is with labels that were held back. It needs a class on two slides.</small>
       )}
       {chosen && (
         <p id="chosen">

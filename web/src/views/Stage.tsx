@@ -22,9 +22,9 @@ export function Stage() {
         <>
           <div class="corner">
             <SlideChoice now={now} />
-            <Minimap now={now} />
+            {!now.problem && <Minimap now={now} />}
           </div>
-          {viewer.unreadable.value && !trouble.value && (
+          {(viewer.unreadable.value || now.problem) && !trouble.value && (
             <p class="message">
               {now.problem ?? `${now.name} cannot be read. Check that its drive is connected.`}
             </p>
@@ -49,9 +49,9 @@ function SlideChoice({ now }: { now: Slide }) {
         currentTarget.blur(); // Or the next shortcut would pick a slide by its first letter.
       }}
     >
-      {study.value.slides.map(({ id, name, split }) => (
+      {study.value.slides.map(({ id, name, split, problem }) => (
         <option key={id} value={id}>
-          {split === "test" ? `${name} (test)` : name}
+          {name + (problem ? " (cannot be read)" : split === "test" ? " (test)" : "")}
         </option>
       ))}
     </select>

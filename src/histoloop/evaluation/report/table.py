@@ -35,9 +35,11 @@ class Table:
 
 def shown(cell: Cell) -> str:
     if isinstance(cell, Spread):
+        if cell.mean is not None and cell.sd is not None and cell.mean >= 100:
+            return f"{cell.mean:,.0f} ± {cell.sd:,.0f}"
         return shown(cell.mean) + ("" if cell.sd is None else f" ± {shown(cell.sd)}")
     if isinstance(cell, float):
-        if abs(cell) >= 1000:
+        if abs(cell) >= 100:
             return f"{cell:,.0f}"
         return f"{cell:.1e}" if 0 < abs(cell) < 0.0005 else f"{cell:.3f}"
     if isinstance(cell, int):

@@ -61,7 +61,10 @@ def classes(study: Study, number: int) -> Table:
         if scores_in(points)
         for name in _names(study)
     ]
-    caption = "Each class against the rest, over all test pixels, as mean ± SD over runs."
+    caption = (
+        "Each class against the rest, over all test pixels, as mean ± SD over runs. A class that "
+        "was never mapped has no precision, and is left out of that mean."
+    )
     columns = ("arm", "round", "class", "IoU", "Dice", *MEASURES[2:])
     return Table(f"{number}-classes.csv", caption, columns, rows)
 
@@ -104,7 +107,10 @@ def auc(study: Study, number: int) -> Table:
         for arm, round, points in _runs(study)
         if scores_in(points)
     ]
-    caption = "Area under each class's curve against the rest, as mean ± SD over runs."
+    caption = (
+        "The curves are the last round's, averaged over runs. The table has the area under each "
+        "class's curve against the rest, as mean ± SD over runs."
+    )
     return Table(f"{number}-auc.csv", caption, ("arm", "round", *names), rows)
 
 
@@ -116,8 +122,9 @@ def loss(study: Study, number: int) -> Table:
         for each in stage.losses
     ]
     caption = (
-        "Validation is cross-entropy on training labels that were held back, where there were "
-        "enough. FixMatch's training loss includes its unlabelled part."
+        "The plots are of each arm's first run, each on its own scale. Validation is cross-entropy "
+        "on training labels that were held back, where there were enough. "
+        "FixMatch's training loss includes its unlabelled part."
     )
     columns = ("arm", "seed", "round", "stage", "step", "training", "validation")
     return Table(f"{number}-loss.csv", caption, columns, rows)

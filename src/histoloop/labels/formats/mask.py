@@ -4,8 +4,9 @@ import re
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,13 @@ from histoloop.labels.formats.painted import REACH, Palette
 from histoloop.labels.matching import Matcher
 from histoloop.slides.slide import Slide
 
-_Read = Callable[[Box], NDArray[Any]]
+
+class _File(NamedTuple):
+    width: int
+    height: int
+    read: Callable[[Box], NDArray[Any]]
+    model: str | None
+    colors: dict[int, str]  # Its palette, less the transparent entries.
 
 
 class Mask:
@@ -30,7 +37,7 @@ class Mask:
         self.path = path
         with self._reading():
             open_file = _open_png if path.suffix.lower() == ".png" else _open_tiff
-            width, height, self._read, self.model = open_file(path)
+            width, height, self._read, self.model, self._table = open_file(path)
         # QuPath's masks cover only the scanned area.
         frames = (slide.box, slide.scan.scanned)
         frame = next((box for box in frames if _same_shape(box, width, height)), None)
@@ -67,14 +74,42 @@ class Mask:
             colors = [self._palette.colors[value] for value in values]
             matched = matcher.match(colors, self.path, self._palette.minor)
             return {value: matched[color] for value, color in zip(values, colors, strict=True)}
+        if self._read_by_color(matcher):
+            names = {v: v if matcher.is_mapped(v) else self._colors.get(v) for v in values}
+            matched = matcher.match([n for n in names.values() if n is not None], self.path)
+            return {value: None if name is None else matched[name] for value, name in names.items()}
         matched = matcher.match(values, self.path)
-        black = matcher.by_color("#000000") if self._is_rgb and 0 in values else None
-        if black not in (None, matched.get(0)) and not matcher.is_mapped(0):
-            raise LabelFileError(
-                f"{self.path.name} has only greys, so its black may be the value 0 or a colour.\n"
-                'Say which class it is, as in --map "0=NAME".'
-            )
         return {value: matched[value] for value in values}
+
+    def _read_by_color(self, matcher: Matcher) -> bool:
+        """A palette's entry, or a grey, is both a number and a colour. Which of them was meant?"""
+        unsaid = {v: color for v, color in self._colors.items() if not matcher.is_mapped(v)}
+        known = {v for v, c in unsaid.items() if matcher.is_mapped(c) or matcher.by_color(c)}
+        clashes = sorted(v for v in known if matcher.by_color(unsaid[v]) != matcher.by_value(v))
+        if self._is_rgb and all(matcher.by_value(value) for value in unsaid):
+            clashes = [0] * (
+                0 in clashes and len(self._colors) == 1
+            )  # Low values are all blackish.
+        elif known == set(unsaid):
+            return bool(known)
+        if clashes:
+            raise LabelFileError(
+                f"{self.path.name} may hold class values or colours, and they disagree: the value "
+                f"{clashes[0]} is {unsaid[clashes[0]]}.\n"
+                f'Say which class it is with --map "{clashes[0]}=CLASS", or save the map as RGB.'
+            )
+        return False
+
+    @cached_property
+    def _colors(self) -> dict[int, str]:
+        """Of the values that it holds and shows, if it has a palette or is RGB."""
+        table = {v: "#" + f"{v:02x}" * 3 for v in range(UNKNOWN)} if self._is_rgb else self._table
+        if not table:
+            return {}
+        found = {
+            v for s in self.grid.strips() for v in np.unique(self.values(self.grid[s])).tolist()
+        }
+        return {value: table[value] for value in sorted(found - {UNKNOWN}) if value in table}
 
     def values(self, grid: Grid) -> Bytes:
         rows, columns = self.grid.nearest(grid)
@@ -128,19 +163,29 @@ def _same_shape(box: Box, width: int, height: int) -> bool:
     return abs(across - down) <= 1 / box.width + 1 / box.height
 
 
-def _open_png(path: Path) -> tuple[int, int, _Read, str | None]:
+def _color_table(entries: Bytes) -> dict[int, str]:
+    """From rows of RGB or RGBA. A palette that merely shows each value as its grey says nothing."""
+    if (entries[:, :3] == np.arange(len(entries))[:, None]).all():
+        return {}
+    return {v: "#" + row[:3].tobytes().hex() for v, row in enumerate(entries) if row[3:].all()}
+
+
+def _open_png(path: Path) -> _File:
     from histoloop.slides.backends.image import open_image
 
     with open_image(path) as image:
         if image.format != "PNG":
             raise ValueError("it is a JPEG, whose compression changes class values")
-        samples = np.atleast_3d(np.asarray(image))
+        samples, table = np.atleast_3d(np.asarray(image)), {}
         model = image.info.get("model") if "histoloop" in image.info else None
+        if image.mode == "P":
+            image.apply_transparency()
+            table = _color_table(np.array(image.getpalette("RGBA"), np.uint8).reshape(-1, 4))
     height, width, _ = samples.shape
-    return width, height, lambda box: samples[box.y : box.bottom, box.x : box.right], model
+    return _File(width, height, lambda b: samples[b.y : b.bottom, b.x : b.right], model, table)
 
 
-def _open_tiff(path: Path) -> tuple[int, int, _Read, str | None]:
+def _open_tiff(path: Path) -> _File:
     import tifffile
 
     from histoloop.slides.tiff_plane import TiffPlane
@@ -149,15 +194,15 @@ def _open_tiff(path: Path) -> tuple[int, int, _Read, str | None]:
     try:
         if len(file.series[0].pages) > 1:
             raise ValueError("it has several planes or channels")
-        plane = TiffPlane(file.series[0].keyframe, fill=UNKNOWN)
+        page = file.series[0].keyframe
+        plane = TiffPlane(page, fill=UNKNOWN)
+        table = (
+            {} if page.colormap is None else _color_table((page.colormap.T >> 8).astype(np.uint8))
+        )
     except Exception:
         file.close()
         raise
     weakref.finalize(plane, file.close)
     notes = dict(re.findall(r'<M K="(\w+)">(\w+)', file.ome_metadata or ""))
-    return (
-        plane.width,
-        plane.height,
-        plane.read,
-        notes.get("model") if "histoloop" in notes else None,
-    )
+    model = notes.get("model") if "histoloop" in notes else None
+    return _File(plane.width, plane.height, plane.read, model, table)

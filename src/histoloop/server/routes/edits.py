@@ -10,7 +10,7 @@ from histoloop.geometry import Box
 from histoloop.labels.shapes import Shape
 from histoloop.project import editing, grading, regions
 from histoloop.project.entry import Entry
-from histoloop.project.overview import record_effort
+from histoloop.project.overview import has_effort, record_effort
 from histoloop.project.rounds import model_by_id
 from histoloop.server.bench import Bench, TheBench
 
@@ -101,11 +101,14 @@ class Withdraw(_Edit):
 
 
 class Skip(_Edit):
-    kind: Literal["skip"]
+    kind: Literal["skip", "reopen"]
     region: Number
 
     def save(self, bench: Bench) -> None:
-        regions.skip(bench.workspace.database, [self.region])
+        if self.kind == "skip":
+            regions.skip(bench.workspace.database, [self.region])
+        else:
+            regions.reopen(bench.workspace.database, self.region)
 
 
 class Grade(_Edit):
@@ -126,7 +129,8 @@ def edit(
     ],
 ) -> dict[str, int]:
     """It answers once the edit is on disk, with the position in the log that includes it."""
-    if not bench.viewer.labels().action(edit.id):
+    # A skip or a grade is not in the label log, but a late copy must not overrule what followed it.
+    if not (bench.viewer.labels().action(edit.id) or has_effort(bench.workspace, edit.id)):
         edit.save(bench)
         bench.changed()
     record_effort(bench.workspace, edit.id, bench.reader, edit.seconds)

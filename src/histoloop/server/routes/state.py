@@ -36,6 +36,11 @@ def _state(bench: Bench) -> dict[str, Any]:
     ids, round = {entry.name: entry.id for entry in entries}, workspace.rounds_done() + 1
     regions = [r for r in regions_on(workspace.database, training) if not r.skipped]
     waiting = still_open(regions, round, training, labels)
+    problems = embedder.get("problems", {}) | {
+        str(entry.id): f"{entry.slide.path.name} is not there.\nCheck that its drive is connected."
+        for entry in entries
+        if entry.id in bench.viewer.missing
+    }
     return {
         "version": version,
         "project": bench.key,
@@ -57,7 +62,7 @@ def _state(bench: Bench) -> dict[str, Any]:
                 "um_per_px": entry.slide.um_per_px,
                 "split": entry.split,
                 "ready": entry.id in ready,
-                "problem": embedder.get("problems", {}).get(str(entry.id)),
+                "problem": problems.get(str(entry.id)),
                 "revision": labels.revision(entry),
             }
             for entry in entries
@@ -65,6 +70,7 @@ def _state(bench: Bench) -> dict[str, Any]:
         "queue": [
             {"number": r.number, "slide": ids[r.slide], "box": asdict(r.box), "reason": r.reason}
             for r in waiting
+            if str(ids[r.slide]) not in problems
         ],
         "queue_settled": queue.get("tended") == list(workspace.database.stamp()),
         "round": round,
