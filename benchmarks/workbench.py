@@ -33,11 +33,12 @@ STOPWATCH = """() => {
         }, { once: true, capture: true }));
     };
 }"""
+# From each request to the end of its answer. Those in the browser's cache do not count.
 TILES = """() => {
     const tiles = performance.getEntriesByType("resource")
         .filter((each) => /\\/(256|512)\\//.test(each.name) && each.transferSize > 0);
     performance.clearResourceTimings();
-    return tiles.map((each) => each.duration / 1000);
+    return tiles.map((each) => (each.responseEnd - each.requestStart) / 1000);
 }"""
 
 

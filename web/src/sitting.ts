@@ -13,7 +13,7 @@ export const tool = remembered<Tool>("tool", "brush");
 /** In screen pixels. */
 export const brushRadius = remembered("brush", 12);
 export const shown = remembered("shown", { map: true, doubt: false, labels: true });
-export const opacity = remembered("opacity", { map: 0.6, doubt: 0.5, labels: 0.6 });
+export const opacity = remembered("opacity", { map: 0.5, doubt: 0.5, labels: 0.6 });
 export const slideId = remembered<number | null>("slide", null);
 export const region = remembered<Region | null>("region", null);
 export const chosenMeaning = remembered<number | null>("meaning", null);

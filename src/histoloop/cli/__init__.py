@@ -1,6 +1,8 @@
 """The command line: a few lines over the Python API for each command."""
 
+import atexit
 import errno
+import gc
 import io
 import logging
 import sys
@@ -15,6 +17,9 @@ _FIXES = {
 
 
 def main() -> None:
+    # Imports make many objects and no garbage. Sweeping them is a tenth of a quick command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     from histoloop.cli.commands import app
 
     for stream in (sys.stdout, sys.stderr):

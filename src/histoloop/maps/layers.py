@@ -27,6 +27,8 @@ class LabelPicture:
         self._marks = Painting(layer, {mark: -mark for mark in _MARK_STRIPES}, grid)
 
     def on(self, grid: Grid) -> Bytes:
+        if not (self._classes.reaches(grid) or self._marks.reaches(grid)):
+            return np.zeros((*grid.shape, 4), np.uint8)
         values, marks = self._classes.values(_with_rim(grid)), self._marks.values(grid)
         rgba = _looked_up(self._colors, values[1:-1, 1:-1])
         borders = _borders(values)

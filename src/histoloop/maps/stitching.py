@@ -95,8 +95,12 @@ def stitch(
         block = np.rint(probabilities * 255).astype(np.uint8)
         block[slide.skipped_on(grid)] = glass
         planes[:, rows, columns] = block.transpose(2, 0, 1)
-        mapped = planes[:, rows, columns].any(axis=0)
-        winners[rows, columns] = np.where(mapped, values[block.argmax(axis=2)], UNKNOWN)
+        # Plane by plane: `argmax` is slow along so short an axis.
+        winner, best = np.full(grid.shape, UNKNOWN, np.uint8), np.zeros(grid.shape, np.uint8)
+        for value, plane in zip(values, planes[:, rows, columns], strict=True):
+            np.copyto(winner, value, where=plane > best)
+            np.maximum(best, plane, out=best)
+        winners[rows, columns] = winner
         advance(math.prod(grid.shape) / math.prod(cells.shape))
     return Stitched(cells, values, planes, winners)
 

@@ -15,7 +15,7 @@ _IMAGENET = "Start from ImageNet weights, and not from random ones."
 
 
 class Table(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 class NetworkSettings(Table):

@@ -10,6 +10,7 @@ from histoloop.geometry import Box, Bytes, Grid
 from histoloop.labels.history import Purpose
 from histoloop.maps.layers import LabelPicture, doubt_layer, map_layer
 from histoloop.maps.map import Map, Reading
+from histoloop.parallel import core_count
 from histoloop.project.entry import Entry
 from histoloop.project.label_log import Labels
 from histoloop.project.mapping import reading_of, seen_by
@@ -31,6 +32,8 @@ class Viewer:
         self._labels: tuple[object, Labels] = None, workspace.log.snapshot(0)
         self.missing: set[int] = set()  # Of `entries`, those whose file is not there.
         self._drawn: tuple[object, Reading, LabelPicture] | None = None
+        # Each read at once takes a decoder process, which is slow to start and has its own cache.
+        self._decoders = threading.Semaphore(core_count() + 1)
         self._model = lru_cache(4)(partial(model_by_id, workspace))
         self.doubt = lru_cache(20_000)(self._doubt)
 
@@ -56,6 +59,10 @@ class Viewer:
             if (stamp := self._workspace.database.stamp()) != self._labels[0]:
                 self._labels = stamp, self._workspace.log.snapshot()
             return self._labels[1]
+
+    def image(self, entry: Entry, grid: Grid) -> Bytes:
+        with self._decoders:
+            return entry.slide.read(grid, quick=True).rgb
 
     def label_layer(self, entry: Entry, grid: Grid) -> Bytes:
         return self._labelled(entry)[1].on(grid)

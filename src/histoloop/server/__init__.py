@@ -4,6 +4,7 @@ import json
 import logging
 import secrets
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import closing, suppress
 from ipaddress import ip_address
@@ -53,6 +54,8 @@ def serve(
             config = uvicorn.Config(app, log_level="warning", ws="none", timeout_keep_alive=60)
             server = uvicorn.Server(config)
             bench.is_stopping = lambda: server.should_exit
+            # A picture is many short NumPy calls, and after each its thread waits out this turn.
+            sys.setswitchinterval(0.0005)
             announce(link)
             server.run([listener])
 

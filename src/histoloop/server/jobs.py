@@ -20,7 +20,7 @@ from histoloop.project.workspace import Workspace
 
 _IDLE_SECONDS = 5
 # Tiles come first, then the overlay, then the queue.
-_NICENESS = {"learn": 0, "queue": 5, "download": 7, "embed": 10}
+_NICENESS = {"learn": 7, "queue": 10, "download": 10, "embed": 12}
 
 
 class _Line:

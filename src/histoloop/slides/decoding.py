@@ -32,11 +32,11 @@ def describe(path: Path) -> Scan:
     return Scan(file.fingerprint, full.width, full.height, file.backend.scanned, plausible)
 
 
-def read(path: Path, expected_fingerprint: str, grid: Grid) -> Pixels:
+def read(path: Path, expected_fingerprint: str, grid: Grid, quick: bool) -> Pixels:
     file = _open(path, stamp(path))
     if file.fingerprint != expected_fingerprint:
         raise SlideError(f"{path.name} changed while it was being read.\nRun the command again.")
-    return file.read(grid)
+    return file.read(grid, quick)
 
 
 def dicom_series(path: Path) -> str:
@@ -61,29 +61,32 @@ class _SlideFile:
         self._to_srgb = _srgb_transform(self.backend.icc_profile)
         self._block = lru_cache(_CACHED_BLOCKS)(self._decode_block)
 
-    def read(self, grid: Grid) -> Pixels:
+    def read(self, grid: Grid, quick: bool = False) -> Pixels:
         level = best_level(self.backend.levels, min(grid.step_x, grid.step_y))
         reduction = max(grid.step_x, grid.step_y) / self.backend.levels[level].downsample
         side = max(1, int(_MOST_SOURCE_SIDE / max(reduction, 1)))
         rgb, unread = np.empty((*grid.shape, 3), np.uint8), np.zeros(grid.shape, bool)
         for window in grid.blocks(side, side):
-            rgb[window], unread[window] = self._resample(level, grid[window])
+            rgb[window], unread[window] = self._resample(level, grid[window], quick)
         if unread.any() and fingerprint(self.path) != self.fingerprint:
             raise SlideError(f"{self.path.name} changed while it was being read.\nTry again.")
         return Pixels(rgb, unread)
 
-    def _resample(self, index: int, grid: Grid) -> tuple[Bytes, Flags | bool]:
+    def _resample(self, index: int, grid: Grid, quick: bool) -> tuple[Bytes, Flags | bool]:
         level = self.backend.levels[index]
         left, top, right, bottom = (corner / level.downsample for corner in grid.corners)
-        # The bicubic filter reaches two output pixels past the grid.
-        reach = math.ceil(2 * max(1, max(grid.step_x, grid.step_y) / level.downsample)) + 1
+        reduction = max(grid.step_x, grid.step_y) / level.downsample
+        # The bicubic filter reaches two output pixels past the grid, and so into more blocks.
+        kernel, reach = Image.Resampling.BICUBIC, math.ceil(2 * max(1, reduction)) + 1
+        if quick and reduction.is_integer():
+            kernel, reach = Image.Resampling.BOX, 0
         x, y = math.floor(left) - reach, math.floor(top) - reach
         columns = mirrored(x, math.ceil(right) + reach, level.width)
         rows = mirrored(y, math.ceil(bottom) + reach, level.height)
         source, failed = self._gather(index, rows, columns)
         area = (left - x, top - y, right - x, bottom - y)
         size = (grid.columns, grid.rows)
-        image = Image.fromarray(source).resize(size, Image.Resampling.BICUBIC, area)
+        image = Image.fromarray(source).resize(size, kernel, area)
         if self._to_srgb:
             ImageCms.applyTransform(image, self._to_srgb, inPlace=True)
         if failed is None:

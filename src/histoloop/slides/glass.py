@@ -1,5 +1,6 @@
 """Where a slide is bare glass, found once and cached."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,14 +21,15 @@ _CELL_PIXELS = 4
 class Glass:
     grid: Grid
     bare: Flags
-    rim: Flags  # Blank cells between bare glass and tissue. They are not skipped, to be safe.
+    # Blank cells between bare glass and tissue, which are not skipped, to be safe. Few need them.
+    rim: Callable[[], Flags]
 
     def on(self, grid: Grid) -> Flags:
         """Which cells of another grid have their centre on bare glass."""
         return self._resampled(self.bare, grid)
 
     def rim_on(self, grid: Grid) -> Flags:
-        return self._resampled(self.rim, grid)
+        return self._resampled(self.rim(), grid)
 
     def _resampled(self, flags: Flags, grid: Grid) -> Flags:
         rows, columns = self.grid.nearest(grid)
@@ -41,14 +43,19 @@ def glass_file(slide: Slide, cache: Path) -> Path:
 def cached_glass(slide: Slide, cache: Path) -> Glass:
     path = glass_file(slide, cache)
     if path.exists():
-        with np.load(path) as saved:
-            return Glass(glass_grids(slide)[1], saved["bare"], saved["rim"])
+        return Glass(glass_grids(slide)[1], _saved(path, "bare"), lambda: _saved(path, "rim"))
     from histoloop.slides.glass_finder import find_glass
 
     glass = find_glass(slide)
     with replacing(path) as partial, partial.open("wb") as file:
-        np.savez_compressed(file, bare=glass.bare, rim=glass.rim)
+        np.savez_compressed(file, bare=glass.bare, rim=glass.rim())
     return glass
+
+
+def _saved(path: Path, name: str) -> Flags:
+    with np.load(path) as saved:
+        flags: Flags = saved[name]
+    return flags
 
 
 def glass_grids(slide: Slide) -> tuple[Grid, Grid]:

@@ -41,7 +41,7 @@ def find_glass(slide: Slide) -> Glass:
     large = statistics[:, cv2.CC_STAT_AREA] * (cell_um / 1000) ** 2 >= least_mm2
     bare = large[np.asarray(patches, np.int32)] & (blank > 0)
     beside = cv2.dilate(bare.astype(np.uint8), np.ones((near + reach + 1,) * 2, np.uint8))
-    return Glass(cells, bare, (beside > 0) & (shares == 0) & ~bare)
+    return Glass(cells, bare, lambda: (beside > 0) & (shares == 0) & ~bare)
 
 
 def _flat_tones(slide: Slide, grid: Grid) -> Bytes:

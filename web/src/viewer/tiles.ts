@@ -1,11 +1,13 @@
 // A slide's layers as tile sources.
 
+import type { Extent } from "ol/extent";
 import Projection from "ol/proj/Projection";
-import XYZ from "ol/source/XYZ";
+import ImageTile from "ol/source/ImageTile";
 import TileGrid from "ol/tilegrid/TileGrid";
 import { type Layer, layerUrl, type Slide, wholeOf } from "../api";
 import { slide } from "../sitting";
 import { extentOf } from "./geometry";
+import { picture } from "./pictures";
 
 /** Level-0 pixels, which it can turn into metres for the scale bar. */
 export const projection = new Projection({
@@ -17,38 +19,58 @@ export const projection = new Projection({
 // Outlines stay sharp when the reader zooms in past the slide's own pixels.
 const FINEST_OVERLAY_LEVEL = -7;
 
-export class SlideTiles extends XYZ {
-  private address: string | undefined;
-  private readonly side: number;
+// From this scale on, a pixel of the map takes long to work out, so its tiles are smaller.
+const COARSE_UM_PER_PX = 7;
+
+export class SlideTiles extends ImageTile {
+  private query: string | undefined;
+  private readonly sides: number[];
   private readonly coarsest: number;
 
   constructor(
     readonly slide: Slide,
     private readonly layer: Layer,
   ) {
-    const [side, finest] = layer === "image" ? [256, 0] : [512, FINEST_OVERLAY_LEVEL];
+    const finest = layer === "image" ? 0 : FINEST_OVERLAY_LEVEL;
     const coarsest = Math.max(0, Math.ceil(Math.log2(Math.max(slide.width, slide.height) / 1024)));
     const resolutions = Array.from(
       { length: coarsest - finest + 1 },
       (_, z) => 2 ** (coarsest - z),
     );
+    const isCoarse = (step: number) => step > 2 && step * slide.um_per_px >= COARSE_UM_PER_PX;
+    const sides = resolutions.map((step) =>
+      layer === "image" || (layer !== "labels" && isCoarse(step)) ? 256 : 512,
+    );
     const extent = extentOf(wholeOf(slide));
     super({
       projection,
-      tileGrid: new TileGrid({ extent, origin: [0, 0], resolutions, tileSize: side }),
+      tileGrid: new TileGrid({ extent, origin: [0, 0], resolutions, tileSizes: sides }),
       transition: 0,
       wrapX: false,
       zDirection: layer === "image" && devicePixelRatio > 1.4 ? -1 : 0,
     });
-    [this.side, this.coarsest] = [side, coarsest];
+    [this.sides, this.coarsest] = [sides, coarsest];
   }
 
   /** Tiles of the last query stay on screen until those of this one arrive. */
   ask(query: string) {
-    if (query === this.address) return;
-    this.address = query;
-    const base = `${layerUrl(this.slide, this.layer)}/${this.side}`;
-    const url = ([z = 0, x, y]: number[]) => `${base}/${this.coarsest - z}/${x}/${y}${query}`;
-    this.setTileUrlFunction(url, base + query);
+    if (query === this.query) return;
+    this.query = query;
+    this.setLoader((z, x, y, { signal }) => picture(this.urlOf([z, x, y], query), signal));
+    this.setKey(layerUrl(this.slide, this.layer) + query);
+    this.setState("ready");
+  }
+
+  urlsFor(extent: Extent, resolution: number, query: string): string[] {
+    const [grid, urls] = [this.getTileGrid()!, [] as string[]];
+    grid.forEachTileCoord(extent, grid.getZForResolution(resolution, this.zDirection), (tile) => {
+      if (this.getTileCoordForTileUrlFunction(tile)) urls.push(this.urlOf(tile, query));
+    });
+    return urls;
+  }
+
+  private urlOf([z = 0, x, y]: number[], query: string): string {
+    const path = [this.sides[z], this.coarsest - z, x, y].join("/");
+    return `${layerUrl(this.slide, this.layer)}/${path}${query}`;
   }
 }

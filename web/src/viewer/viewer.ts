@@ -38,10 +38,13 @@ import {
 import { slideOf, study, trouble } from "../study";
 import { boxOf, extentOf, flipped } from "./geometry";
 import { drawEdits, drawFrame, drawPath } from "./sketch";
+import { fetchAhead } from "./pictures";
 import { projection, SlideTiles } from "./tiles";
 
 // A region takes this share of the view's shorter side. The rest is its surroundings.
 const REGION_SHARE = 0.62;
+// On a coarse slide a region is a few pixels, and only its surroundings tell what it is.
+const MOST_ENLARGEMENT = 6;
 
 class Viewer {
   readonly element = document.createElement("div");
@@ -70,6 +73,7 @@ class Viewer {
   });
   private asked = { model: null as string | null, position: 0 };
   private outages = 0;
+  private ahead: Place | null = null;
 
   constructor() {
     this.element.className = "viewer";
@@ -79,8 +83,8 @@ class Viewer {
       controls: [new ScaleLine({ minWidth: 90 })],
       interactions: [],
       keyboardEventTarget: document,
-      // Of a browser's six connections, one follows the server and one must be free for edits.
-      maxTilesLoading: 4,
+      // Enough for a whole view at once, when its tiles were fetched ahead.
+      maxTilesLoading: 96,
     });
     this.layers.labels.on("postrender", (event) => {
       const unsent = outbox.peek().filter((entry) => !entry.refusal);
@@ -150,39 +154,33 @@ class Viewer {
     );
   }
 
-  /** Has the browser fetch a region's surroundings, once what is in view has been drawn. */
-  prefetch({ slide: id, box }: Place) {
-    const wanted = untracked(() => slideOf(id));
-    if (wanted) this.toPrefetch = { wanted, box };
+  /** Has the browser fetch a region's tiles, whenever those in view have been drawn. */
+  prefetch(place: Place) {
+    this.ahead = place;
+    this.map.render();
   }
 
-  private toPrefetch: { wanted: Slide; box: Box } | null = null;
-  private prefetched = "";
+  private lookAhead() {
+    const wanted = slideOf(this.ahead?.slide);
+    if (!this.ahead || !wanted) return;
+    const resolution = this.resolutionFor(this.ahead.box, REGION_SHARE);
+    const extent = getForViewAndSize(getCenter(extentOf(this.ahead.box)), resolution, 0, this.size);
+    const queries = this.queriesFor(wanted);
+    fetchAhead(
+      (Object.keys(this.layers) as Layer[])
+        .filter((name) => this.layers[name].getVisible())
+        .flatMap((name) => new SlideTiles(wanted, name).urlsFor(extent, resolution, queries[name])),
+    );
+  }
 
-  private async fetchAhead() {
-    const [ahead, key] = [
-      this.toPrefetch,
-      JSON.stringify([this.toPrefetch?.wanted.id, this.toPrefetch?.box]),
-    ];
-    if (!ahead || key === this.prefetched) return;
-    this.prefetched = key;
-    const tiles = new SlideTiles(ahead.wanted, "image");
-    const [grid, resolution] = [tiles.getTileGrid()!, this.resolutionFor(ahead.box, REGION_SHARE)];
-    const extent = getForViewAndSize(getCenter(extentOf(ahead.box)), resolution, 0, this.size);
-    const urls: string[] = [];
-    tiles.ask("");
-    grid.forEachTileCoord(extent, grid.getZForResolution(resolution, tiles.zDirection), (tile) => {
-      if (tiles.getTileCoordForTileUrlFunction(tile))
-        urls.push(tiles.tileUrlFunction(tile, 1, projection)!);
-    });
-    // One at a time, to leave the connections to what the reader is waiting for.
-    for (const url of urls) {
-      if (key === this.prefetched)
-        await fetch(url).then(
-          (tile) => tile.blob(),
-          () => null,
-        );
-    }
+  /** The log's position only grows, so a query never comes back with other pixels. */
+  private queriesFor({ revision }: Slide): Record<Layer, string> {
+    const { model, model_position, position, classes } = study.value;
+    const colors = classes.map(({ color }) => color.slice(1)).join("");
+    // Labels override the map, but redrawing it for them alone would hold up the new model's.
+    const mapped = `?model=${model}&v=${model_position}-${colors}-${this.outages}`;
+    const labels = `?v=${revision}-${position}-${colors}-${this.outages}`;
+    return { image: "", map: mapped, doubt: mapped, labels };
   }
 
   /** While another page is open the viewer is hidden, but keeps its size. */
@@ -191,7 +189,8 @@ class Viewer {
   }
 
   private resolutionFor({ width, height }: Box, share: number): number {
-    return Math.max(width / this.size[0], height / this.size[1]) / share;
+    const fitting = Math.max(width / this.size[0], height / this.size[1]) / share;
+    return share === REGION_SHARE ? Math.max(fitting, 1 / MOST_ENLARGEMENT) : fitting;
   }
 
   private look(id: number, box: Box, share: number) {
@@ -215,14 +214,10 @@ class Viewer {
   }
 
   private refresh() {
-    const [now, { model, model_position, position, classes }] = [slide.value, study.value];
+    const [now, { model, position }] = [slide.value, study.value];
     if (trouble.value) return void this.outages++;
     if (!now) return;
-    const colors = classes.map(({ color }) => color.slice(1, 7)).join("");
-    // Labels override the map, but redrawing it for them alone would hold up the new model's.
-    const mapped = `?model=${model}&v=${model_position}-${colors}-${this.outages}`;
-    const labelled = `?v=${now.revision}-${position}-${colors}-${this.outages}`;
-    const queries = { image: "", map: mapped, doubt: mapped, labels: labelled };
+    const queries = this.queriesFor(now);
     const labelling = page.value === "label";
     const hasMap = labelling && model !== null && now.ready;
     for (const [name, layer] of Object.entries(this.layers) as [Layer, TileLayer<SlideTiles>][]) {
@@ -282,14 +277,14 @@ class Viewer {
     this.element.dataset.drawn = model ?? "no map";
     const left = landing.peek().filter((each) => each.position > position);
     if (left.length < landing.peek().length) landing.value = left;
-    void this.fetchAhead();
+    this.lookAhead();
   }
 }
 
 function tiled(name: Layer) {
   return new TileLayer<SlideTiles>({
     className: `layer-${name}`,
-    cacheSize: name === "image" ? 512 : 96,
+    cacheSize: name === "image" ? 512 : 192,
   });
 }
 

@@ -1,4 +1,4 @@
-"""Tiles and pictures. Each address names all that its pixels depend on."""
+"""Tiles and pictures. A page asks for a tile under a new query whenever its pixels may change."""
 
 import math
 from typing import Annotated, Literal
@@ -38,9 +38,11 @@ def tile(
         raise HTTPException(404)
     rows, columns = (min(side, math.ceil(n / step)) for n in (whole.height - y, whole.width - x))
     pixels = _pixels(bench, entry, layer, model, Grid(rows, columns, step, step, x, y))
-    if (rows, columns) != (side, side):
+    if layer != "image" and not np.ptp(pixels.view(np.uint32)):
+        pixels = pixels[:1, :1]  # A browser stretches it, and has far less to decode.
+    elif (rows, columns) != (side, side):
         pixels = np.pad(pixels, ((0, side - rows), (0, side - columns), (0, 0)), mode="edge")
-    return _encoded(pixels)
+    return _encoded(pixels, keep=True)
 
 
 @router.get("")
@@ -60,13 +62,16 @@ def picture(
     entry, box = bench.viewer.entry(slide, scan), Box(x, y, width, height)
     if box.right > entry.slide.box.width or box.bottom > entry.slide.box.height:
         raise HTTPException(404)
-    return _encoded(_pixels(bench, entry, layer, model, Grid.about(box, max(width, height) / size)))
+    return _encoded(
+        _pixels(bench, entry, layer, model, Grid.about(box, max(width, height) / size)),
+        keep=layer == "image",
+    )
 
 
 def _pixels(bench: Bench, entry: Entry, layer: Layer, model: str, grid: Grid) -> Bytes:
     match layer:
         case "image":
-            return entry.slide.read(grid).rgb
+            return bench.viewer.image(entry, grid)
         case "labels":
             return bench.viewer.label_layer(entry, grid)
         case "map":
@@ -75,12 +80,11 @@ def _pixels(bench: Bench, entry: Entry, layer: Layer, model: str, grid: Grid) ->
             return bench.viewer.doubt_layer(model, entry, grid)
 
 
-def _encoded(pixels: Bytes) -> Response:
+def _encoded(pixels: Bytes, keep: bool) -> Response:
     if pixels.shape[2] == 3:
         kind, order, options = "jpeg", cv2.COLOR_RGB2BGR, [cv2.IMWRITE_JPEG_QUALITY, 90]
     else:
         kind, order, options = "png", cv2.COLOR_RGBA2BGRA, []
     _, data = cv2.imencode(f".{kind}", cv2.cvtColor(pixels, order), options)
-    # Labels may be newer than the address that asks for them, and an undo brings that address back.
-    keep = "private, max-age=3600, immutable" if kind == "jpeg" else "no-store"
-    return Response(data.tobytes(), media_type=f"image/{kind}", headers={"Cache-Control": keep})
+    cache = "private, max-age=3600, immutable" if keep else "no-store"
+    return Response(data.tobytes(), media_type=f"image/{kind}", headers={"Cache-Control": cache})
