@@ -20,9 +20,11 @@ from accuracy import COHORTS, cohort_folder, fold_lists, score
 from histoloop import Project
 from histoloop.methods import METHODS
 
-# The printed schedules take days on two cores. docs/benchmarks.md says what these cut.
+# The printed schedules take days on two cores. docs/benchmarks.md says what these cut, and
+# which of them were chosen with --fold.
 SHORTENED = {
     "fixmatch": {
+        "imagenet": True,
         "least_view_px": 32,
         "batch": 16,
         "simclr_batch": 64,
@@ -30,7 +32,7 @@ SHORTENED = {
         "fine_tune_steps": 150,
         "steps": 200,
     },
-    "unet": {"surroundings_px": 24, "epochs": 40},
+    "unet": {"surroundings_px": 24, "epochs": 40, "batch": 8, "learning_rate": 0.001},
     "fcn": {"surroundings_px": 24, "epochs": 40, "batch": 8},
 }
 ABLATIONS = {
@@ -55,6 +57,8 @@ def run(project: Project, name: str, title: str, method: str, own: dict, **proto
     if method in SHORTENED:
         # Small images are seen at 2 µm/px, and every label is trained on, as by `frozen`.
         common = {"um_per_px": project.settings.unet.um_per_px, "validation_share": 0}
+        if (name, method) == ("brain", "fixmatch"):  # A patch is 3 px there, so it is enlarged.
+            common["um_per_px"] = 12
         settings = project.settings.changed(**{method: common | SHORTENED[method] | own})
         project = copy_with(project, settings)
     started = time.perf_counter()

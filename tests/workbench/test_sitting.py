@@ -72,8 +72,15 @@ def test_a_whole_sitting(sit, server, project):
     server.kill()
     reader.press("t")
     expect(reader.page.locator("#saving")).to_have_text("2 edits not saved")
+    reader.page.get_by_label("Slide").select_option(label="d (test)")
+    reader.page.wait_for_timeout(500)
+    assert (
+        screen(reader)[250:550, 300:700].std(axis=(0, 1)).max() < 1
+    )  # Not the last slide's pixels.
     server.start()
     reader.saved()
+    reader.new_map("")
+    assert screen(reader)[250:550, 300:700].std(axis=(0, 1)).max() > 10
 
     reader.click("Overview")
     rows = list(csv.DictReader(download(reader, "Areas").read_text("utf-8").splitlines()))

@@ -220,7 +220,9 @@ def _next_step(now: Status, project: Path) -> str:
     if now.labels_changed and any(c.labelled_mm2 for c in now.classes):
         return f"histoloop train {folder}"
     more = f"histoloop suggest {folder} --out regions"
-    return f"{more}, or histoloop segment {folder} --out maps" if now.model else more
+    if now.model:
+        return f"{more}, or histoloop segment {folder} --out maps"
+    return f"histoloop serve {folder}, or to label in QuPath, {more}"
 
 
 def _notes(slide: SlideStatus) -> str:

@@ -23,6 +23,7 @@ const FINEST_OVERLAY_LEVEL = -7;
 const COARSE_UM_PER_PX = 7;
 
 export class SlideTiles extends ImageTile {
+  onFailure: () => unknown = () => undefined;
   private query: string | undefined;
   private readonly sides: number[];
   private readonly coarsest: number;
@@ -56,7 +57,12 @@ export class SlideTiles extends ImageTile {
   ask(query: string) {
     if (query === this.query) return;
     this.query = query;
-    this.setLoader((z, x, y, { signal }) => picture(this.urlOf([z, x, y], query), signal));
+    this.setLoader((z, x, y, { signal }) =>
+      picture(this.urlOf([z, x, y], query), signal).catch((error: Error) => {
+        if (!signal.aborted) this.onFailure();
+        throw error;
+      }),
+    );
     this.setKey(layerUrl(this.slide, this.layer) + query);
     this.setState("ready");
   }

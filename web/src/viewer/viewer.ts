@@ -73,6 +73,7 @@ class Viewer {
   });
   private asked = { model: null as string | null, position: 0 };
   private outages = 0;
+  private serverWasDown = false;
   private ahead: Place | null = null;
 
   constructor() {
@@ -215,14 +216,15 @@ class Viewer {
 
   private refresh() {
     const [now, { model, position }] = [slide.value, study.value];
-    if (trouble.value) return void this.outages++;
+    if (this.serverWasDown && !trouble.value) this.outages++; // Tiles that failed are asked for anew.
+    this.serverWasDown = Boolean(trouble.value);
     if (!now) return;
     const queries = this.queriesFor(now);
     const labelling = page.value === "label";
     const hasMap = labelling && model !== null && now.ready;
     for (const [name, layer] of Object.entries(this.layers) as [Layer, TileLayer<SlideTiles>][]) {
       const old = layer.getSource();
-      const retry = name === "image" && this.unreadable.peek() && !now.problem;
+      const retry = name === "image" && this.unreadable.peek() && !now.problem && !trouble.value;
       if (old?.slide.id !== now.id || old.slide.scan !== now.scan || retry) this.change(name, now);
       layer.getSource()!.ask(queries[name]);
       if (name === "image") continue;
@@ -247,7 +249,7 @@ class Viewer {
     if (name !== "image") return;
     this.modelOnScreen = null;
     this.unreadable.value = false;
-    source.on("tileloaderror", () => (this.unreadable.value = true));
+    source.onFailure = () => layer.getSource() === source && (this.unreadable.value = true);
     // OpenLayers does not draw a layer that has nothing in view.
     this.frames.getSource()!.clear();
     this.frames.getSource()!.addFeature(new Feature(fromExtent(extent)));
