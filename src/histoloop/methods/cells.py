@@ -45,7 +45,7 @@ def labelled_cells(training: Training[EmbeddedSlide]) -> Cells:
     if training.glass_class is not None:
         each = -(-_GLASS_CELLS // len(examples))
         for index, (slide, _) in enumerate(examples):
-            cells = _at_most(np.flatnonzero(_encoded(slide) & slide.known_glass()), each, rng)
+            cells = _at_most(np.flatnonzero(_encoded(slide) & slide.known_glass), each, rng)
             targets = np.zeros((len(cells), len(classes)), np.float32)
             targets[:, classes.index(training.glass_class)] = _GLASS_WEIGHT * weight / _GLASS_CELLS
             parts.append(_cells(slide, index, cells, targets, by_reader=False))

@@ -28,6 +28,7 @@ class Viewer:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._lock = workspace, threading.RLock()
+        self._entries_lock = threading.Lock()  # Its own, so that images never wait for labels.
         self._entries: tuple[float, dict[int, Entry]] = 0, {}
         self._labels: tuple[object, Labels] = None, workspace.log.snapshot(0)
         self.missing: set[int] = set()  # Of `entries`, those whose file is not there.
@@ -38,7 +39,7 @@ class Viewer:
         self.doubt = lru_cache(20_000)(self._doubt)
 
     def entries(self) -> dict[int, Entry]:
-        with self._lock:
+        with self._entries_lock:
             if monotonic() > self._entries[0]:
                 found = {entry.id: entry for entry in self._workspace.catalog.current()}
                 self.missing = {id for id, entry in found.items() if not entry.slide.path.exists()}

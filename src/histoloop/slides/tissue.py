@@ -1,5 +1,6 @@
 """A slide as every method sees it: its pixels, and what of it is skipped as glass."""
 
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,7 @@ class TissueSlide:
         """Which cells of another grid are skipped."""
         return self.skipped[self.grid.nearest(grid)]
 
+    @cached_property
     def known_glass(self) -> Flags:
         """The skipped cells, and the blank ones between them and the tissue."""
         if not self.glass.any():
