@@ -9,12 +9,16 @@ from PIL import Image
 
 from histoloop import Box, HistoloopError
 from histoloop.labels.classes import parse_classes
-from histoloop.labels.formats import geojson
+from histoloop.labels.formats import geojson, read_labels
 from histoloop.labels.matching import Matcher
-from histoloop.labels.reading import read_shapes
+from histoloop.labels.reading import shapes_in
 from histoloop.labels.shapes import area_of, flatten
 
 CLASSES = parse_classes("background,Tumor,grey matter")[0]
+
+
+def read_shapes(path, slide, matcher):
+    return shapes_in(read_labels(path, slide), path, slide, matcher)
 
 
 def areas(path, slide=None, **mapping):

@@ -9,7 +9,6 @@ import numpy as np
 import shapely
 
 from histoloop.errors import LabelFileError, OutputError, count
-from histoloop.labels.formats import read_labels
 from histoloop.labels.formats.contents import Drawing
 from histoloop.labels.formats.mask import Mask
 from histoloop.labels.matching import Matcher
@@ -18,10 +17,6 @@ from histoloop.labels.tracing import trace
 from histoloop.slides.slide import Slide
 
 log = logging.getLogger(__name__)
-
-
-def read_shapes(file: Path, slide: Slide, matcher: Matcher) -> list[Shape]:
-    return shapes_in(read_labels(file, slide), file, slide, matcher)
 
 
 def shapes_in(content: Drawing | Mask, file: Path, slide: Slide, matcher: Matcher) -> list[Shape]:

@@ -1,7 +1,7 @@
 """Gathering a model's probabilities for a slide block by block, and reading them at any scale."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from tempfile import TemporaryFile
 
@@ -62,12 +62,12 @@ class Stitched:
         winners = self.winners[window]
         if (winners == winners[0, 0]).all():
             return np.uint8(winners[0, 0])
-        values, best = np.full(grid.shape, UNKNOWN, np.uint8), np.zeros(grid.shape, np.float32)
-        for value, plane in zip(self.class_values, planes, strict=True):
-            if plane.any():
-                likelihood = self.spread(plane.astype(np.float32), cells, grid)
-                np.copyto(values, value, where=likelihood > best)
-                np.maximum(best, likelihood, out=best)
+        likelihoods = (
+            (value, self.spread(plane.astype(np.float32), cells, grid))
+            for value, plane in zip(self.class_values, planes, strict=True)
+            if plane.any()
+        )
+        values = _likeliest(likelihoods, grid)
         if (winners == UNKNOWN).any():
             values[winners[cells.nearest(grid)] == UNKNOWN] = UNKNOWN
         return values
@@ -95,14 +95,21 @@ def stitch(
         block = np.rint(probabilities * 255).astype(np.uint8)
         block[slide.skipped_on(grid)] = glass
         planes[:, rows, columns] = block.transpose(2, 0, 1)
-        # Plane by plane: `argmax` is slow along so short an axis.
-        winner, best = np.full(grid.shape, UNKNOWN, np.uint8), np.zeros(grid.shape, np.uint8)
-        for value, plane in zip(values, planes[:, rows, columns], strict=True):
-            np.copyto(winner, value, where=plane > best)
-            np.maximum(best, plane, out=best)
-        winners[rows, columns] = winner
+        winners[rows, columns] = _likeliest(
+            zip(values, planes[:, rows, columns], strict=True), grid
+        )
         advance(math.prod(grid.shape) / math.prod(cells.shape))
     return Stitched(cells, values, planes, winners)
+
+
+def _likeliest(planes: Iterable[tuple[np.uint8, Bytes | Floats]], grid: Grid) -> Bytes:
+    """The value of the highest plane in each cell, or 255 where all are zero."""
+    # Plane by plane: `argmax` is slow along so short an axis.
+    values, best = np.full(grid.shape, UNKNOWN, np.uint8), np.zeros(grid.shape, np.float32)
+    for value, plane in planes:
+        np.copyto(values, value, where=plane > best)
+        np.maximum(best, plane, out=best)
+    return values
 
 
 def _zeros(shape: tuple[int, int, int]) -> Bytes:

@@ -33,18 +33,23 @@ def export_labels(
     um_per_px = workspace.settings.scale_of(workspace.settings.method)
     for entry in workspace.catalog.current():
         drawn, accepted = labels.apart(entry, [Purpose.TRAINING])
-        for name, layer in ((entry.name, drawn), (f"{entry.name}.accepted", accepted)):
-            content = _LabelledSlide(entry.slide, layer, labels, um_per_px)
-            if layer is accepted and layer:  # So that an import knows it for a model's work.
-                content.provenance["model"] = [e.model for e in labels.edits_on(entry) if e.model][
-                    -1
-                ]
+        contents = {}
+        if drawn:
+            contents[entry.name] = _LabelledSlide(entry.slide, drawn, labels, um_per_px)
+        apart = f"{entry.name}.accepted"
+        if accepted:
+            contents[apart] = _LabelledSlide(entry.slide, accepted, labels, um_per_px)
+            # So that an import knows it for a model's work.
+            models = [edit.model for edit in labels.edits_on(entry) if edit.model]
+            contents[apart].provenance["model"] = models[-1]
+        else:
+            for ending, _ in writers:
+                if folder.is_ours(apart + ending):  # Withdrawn since the last export.
+                    (folder.path / (apart + ending)).unlink()
+        for name, content in contents.items():
             for ending, write in writers:
                 try:
-                    if layer:
-                        files.append(folder.write(name + ending, write, content))
-                    elif layer is accepted and folder.is_ours(name + ending):
-                        (folder.path / (name + ending)).unlink()  # Withdrawn since the last export.
+                    files.append(folder.write(name + ending, write, content))
                 except OutputError as error:
                     failures.append(str(error))
     if not files and not failures:

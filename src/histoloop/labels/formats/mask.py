@@ -87,9 +87,9 @@ class Mask:
         known = {v for v, c in unsaid.items() if matcher.is_mapped(c) or matcher.by_color(c)}
         clashes = sorted(v for v in known if matcher.by_color(unsaid[v]) != matcher.by_value(v))
         if self._is_rgb and all(matcher.by_value(value) for value in unsaid):
-            clashes = [0] * (
-                0 in clashes and len(self._colors) == 1
-            )  # Low values are all blackish.
+            # Low values are all blackish, so only a map of black alone is in doubt.
+            if list(self._colors) != [0]:
+                return False
         elif known == set(unsaid):
             return bool(known)
         if clashes:
