@@ -1,84 +1,79 @@
-"""Test mean IoU on the real cohorts, with default settings and a simulated reader.
+"""Mean IoU on the real cohorts, with default settings and a simulated reader, beside baselines.
 
-    python benchmarks/accuracy.py [brain lung colon] [--seeds 5] [--folds 3]
+    python benchmarks/accuracy.py [brain lung colon] [--seeds 10] [--folds 3] [--work DIR]
 
-With --folds the test split is not touched: patients of the training split are held out in turn.
-That is the mode for choosing between options. HISTOLOOP_TEST_DATA names the cohorts' folder.
+With --folds the test split is not touched: patients of the training split are held out in turn,
+and a seed's score is the mean over the folds. That is the mode for choosing between options.
 """
 
-import argparse
-import csv
-import os
 from collections import defaultdict
 from pathlib import Path
-from statistics import fmean, stdev
-from tempfile import TemporaryDirectory
+
+import numpy as np
+from forest import forest_scores
+from playing import (
+    BATCH,
+    budget,
+    cohort_folder,
+    copy_of,
+    embedded,
+    label,
+    label_everything,
+    paired,
+    parser_for,
+    score,
+    scored,
+    spread,
+)
 
 from histoloop import Project
-from histoloop.evaluation.study import CurvePoint
-from histoloop.tables import write_table
 
-# Region size in µm, rounds of 8, and whether the cohort's score is a mean over slides or pooled.
-COHORTS = {"brain": (640, 3, True), "lung": (64, 6, False), "colon": (80, 6, False)}
 STRATEGIES = ("coverage", "least-confidence", "random")
+MOST_SEEDS_WITH_EVERY_PIXEL = 3
 
 
-def cohort_folder(name: str) -> Path:
-    return Path(os.environ["HISTOLOOP_TEST_DATA"]).resolve() / "cohorts" / name
+def measure(name: str, base: Project, seeds: int, fold: tuple[int, int] | None) -> dict:
+    """Each row's score for each seed."""
+    rows, half, random_runs = defaultdict(list), budget(name) // 2, []
+    for strategy in STRATEGIES:
+        for seed in range(seeds):
+            # Where half the budget ends within a round, it needs a run of its own.
+            for stages in [[half, half]] if half % BATCH == 0 else [[half], [2 * half]]:
+                with copy_of(base, fold) as project:
+                    regions = []
+                    for n in stages:
+                        regions += label(project, name, n, strategy, seed)
+                        if len(regions) > half or strategy == "coverage":
+                            rows[strategy, len(regions)].append(scored(project, name))
+            random_runs += [regions] * (strategy == "random")
+    with copy_of(base, fold) as project:
+        forests = forest_scores(project, cohort_folder(name) / "truth", random_runs)
+        rows["filters and forest", 2 * half] = [score(name, each) for each in forests]
+        label_everything(project, name)
+        for seed in range(min(seeds, MOST_SEEDS_WITH_EVERY_PIXEL)):
+            project.train(seed=seed)
+            rows["every pixel labelled", "all"].append(scored(project, name))
+    return rows
 
 
-def score(name: str, point: CurvePoint) -> float:
-    scores = point.scores
-    return scores.over_slides.mean.iou.mean if COHORTS[name][2] else scores.pooled.mean.iou
-
-
-def fold_lists(cohort: Path, folds: int, work: Path) -> list[Path]:
-    with (cohort / "slides.csv").open(encoding="utf-8") as file:
-        rows = [row for row in csv.DictReader(file) if row["split"] == "train"]
-    patients = sorted({row["patient"] or row["path"] for row in rows})
-    lists = [work / f"fold-{fold}.csv" for fold in range(folds)]
-    for fold, path in enumerate(lists):
-        held = patients[fold::folds]
-        sides = ["test" if (row["patient"] or row["path"]) in held else "train" for row in rows]
-        write_table(
-            path,
-            ("path", "patient", "um_per_px", "split"),
-            (
-                (cohort / row["path"], row["patient"], row["um_per_px"], side)
-                for row, side in zip(rows, sides, strict=True)
-            ),
-        )
-    return lists
-
-
-def run(name: str, seeds: int, folds: int, strategies: list[str]) -> None:
-    cohort = cohort_folder(name)
-    region_um, rounds, _ = COHORTS[name]
-    scores = defaultdict(list)
-    with TemporaryDirectory() as work:
-        lists = fold_lists(cohort, folds, Path(work)) if folds else [cohort / "slides.csv"]
-        for slides in lists:
-            folder = Path(work, slides.stem)
-            project = Project.create(folder, slides, cohort / "classes.csv", region_um=region_um)
-            result = project.simulate(
-                cohort / "truth", rounds=rounds, strategies=strategies, seeds=seeds
-            )
-            for point in result.points:
-                if point.round == rounds:
-                    scores[point.arm.strategy].append(score(name, point))
+def run(name: str, seeds: int, folds: int, work: Path) -> None:
+    base = embedded(name, work)
+    parts = [(fold, folds) for fold in range(folds)] or [None]
+    results = [measure(name, base, seeds, fold) for fold in parts]
+    rows = {key: np.mean([each[key] for each in results], axis=0).tolist() for key in results[0]}
     split = f"{folds} folds of the training split" if folds else "test split"
-    print(f"{name}, {8 * rounds} regions, {project.settings.um_per_px} µm/px, {split}")
-    for strategy, values in scores.items():
-        each = " ".join(f"{value:.3f}" for value in values)
-        print(f"  {strategy:17} {fmean(values):.3f} ± {stdev(values):.3f}   ({each})", flush=True)
+    print(f"{name}, {base.settings.um_per_px} µm/px, {split}, {seeds} seeds")
+    print(f"  {'':22}{'regions':>8}  {'mean IoU ± SD':16}points above random (95% interval)")
+    for (title, regions), values in rows.items():
+        lead = paired(values, rows["random", budget(name)]) if regions != "all" else ""
+        print(
+            f"  {title:22}{regions:>8}  {spread(values):16}{lead * (title != 'random')}", flush=True
+        )
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cohorts", nargs="*", default=list(COHORTS))
-    parser.add_argument("--seeds", type=int, default=5)
+    parser = parser_for(__doc__, seeds=10)
     parser.add_argument("--folds", type=int, default=0)
-    parser.add_argument("--strategy", action="append")
-    arguments = parser.parse_args()
-    for cohort_name in arguments.cohorts:
-        run(cohort_name, arguments.seeds, arguments.folds, arguments.strategy or list(STRATEGIES))
+    given = parser.parse_args()
+    for cohort in given.cohorts:
+        run(cohort, given.seeds, given.folds, given.work.resolve())

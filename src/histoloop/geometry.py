@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -149,6 +149,14 @@ def doubt_of(probabilities: Floats) -> Floats:
     return np.where(second > 0, 1 - best + second, 0).astype(np.float32)
 
 
+def squared_distances(these: Floats, those: Floats) -> Floats:
+    """Between each row of one array and each of another."""
+    distances: Floats = these @ (-2 * those.T)
+    distances += np.einsum("ij,ij->i", these, these)[:, None]
+    distances += np.einsum("ij,ij->i", those, those)
+    return np.maximum(distances, 0, out=distances)
+
+
 def overlapping(corners: Integers | Doubles, area: Box | Grid) -> Flags:
     """Which of these boxes, rows of (left, top, right, bottom), overlap the area."""
     (left, top, right, bottom), (x, y, end_x, end_y) = corners.T, area.corners
@@ -162,6 +170,14 @@ def within(inner: Window, outer: Window) -> Window:
     return slice(rows.start - top, rows.stop - top), slice(
         columns.start - left, columns.stop - left
     )
+
+
+def square_of(array: NDArray[Any], top: int, left: int, side: int) -> NDArray[Any]:
+    """Part of an array's first two axes, with zeros past its ends."""
+    part = array[top : top + side, left : left + side]
+    if part.shape[:2] == (side, side):
+        return part
+    return np.pad(part, [(0, (side - size) * (axis < 2)) for axis, size in enumerate(part.shape)])
 
 
 def mirrored(start: int, stop: int, size: int) -> Integers:

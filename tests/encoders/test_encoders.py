@@ -1,15 +1,20 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from making import noise_image, paper_slide, save_encoder
+from PIL import Image
 
 from histoloop import Grid, HistoloopError, Slide
+from histoloop.encoders.altering import Move
+from histoloop.encoders.components import fit_projection
+from histoloop.encoders.embedding import read_tiles
+from histoloop.encoders.looking import features_of
 from histoloop.encoders.onnx_runner import OnnxRunner
 from histoloop.encoders.scale import scale_count, working_scale
 from histoloop.encoders.tiling import TILE_CELLS, Tiling
 from histoloop.encoders.torch_runner import TorchRunner
-from histoloop.encoders.two_scales import TwoScales
 from histoloop.encoders.weights import FOLDER_VARIABLE, Weights
 
 
@@ -45,18 +50,60 @@ def test_changed_weights_are_refused_and_moved_ones_can_be_pointed_at(
     assert weights.folder() == encoder
 
 
-def test_both_scales_describe_the_same_place():
-    class MeanColour:
-        precision, readers, side = "exact", 1, TILE_CELLS * 2
+class MeanColour:
+    """An encoder whose features are known: each cell's colour."""
 
-        def encode(self, tiles):
-            return (t.reshape(TILE_CELLS, 2, TILE_CELLS, 2, 3).mean(axis=(1, 3)) for t in tiles)
+    side = TILE_CELLS * 2
 
-    y, x = np.indices((96, 96), np.uint8) * 2
-    (features,) = TwoScales(MeanColour(), Tiling.of(1, 2, 2)).encode([np.dstack([y, x, x])])
-    expected = np.dstack([y, x, x])[::2, ::2][2:-2, 2:-2] + 1
-    assert features[2:-2, 2:-2, :3] == pytest.approx(expected)
-    assert features[2:-2, 2:-2, 3:] == pytest.approx(expected)
+    def encode(self, tiles):
+        return (t.reshape(TILE_CELLS, 2, TILE_CELLS, 2, 3).mean(axis=(1, 3)) for t in tiles)
+
+
+def ramp_slide(folder, rows, columns):
+    """Red and green count the rows and columns of cells, in twos."""
+    y, x = np.indices((2 * rows, 2 * columns), np.uint8)
+    Image.fromarray(np.dstack([y, x, x])).save(folder / "ramp.png")
+    return Slide.open(folder / "ramp.png", 1)
+
+
+@pytest.mark.parametrize("shape", [(9, 30), (24, 47), (49, 101)])
+@pytest.mark.parametrize("scales", [1, 2])
+@pytest.mark.parametrize("inward", [False, True])
+def test_features_at_each_scale_describe_their_own_cell(tmp_path, shape, scales, inward):
+    slide, tiling = ramp_slide(tmp_path, *shape), replace(Tiling.of(1, 2, scales), inward=inward)
+    tiles = list(read_tiles(slide, tiling, np.ones(tiling.tiles(slide).shape, bool), 1))
+    found, core = np.zeros((200, 200, 3 * scales)), tiling.core
+    looks = (tile.look for tile in tiles)
+    for tile, features in zip(tiles, features_of(looks, tiling, MeanColour()), strict=True):
+        found[tile.row * core :, tile.column * core :][:core, :core] = features
+    y, x = np.indices(shape) * 2 + 0.5
+    expected, found = np.dstack([y, x, x]), found[: shape[0], : shape[1]]
+    assert found[..., :3] == pytest.approx(expected)
+    assert found[..., -3:] == pytest.approx(expected, abs=1.5)  # Under a cell, which is 2.
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_moved_view_is_paired_with_the_same_cells(tmp_path, seed):
+    slide, tiling = ramp_slide(tmp_path, 44, 44), replace(Tiling.of(1, 2, 2), inward=False)
+    (tile,) = read_tiles(slide, tiling, np.ones((1, 1), bool), 1)
+    wanted = np.zeros((44, 44), bool)
+    wanted[22:, :22] = True
+    look, move = tile.look._replace(wanted=wanted), Move.random(np.random.default_rng(seed))
+    plain, moved = features_of([look, move.of(look, 2)], tiling, MeanColour())
+    paired = move.undone(move.of(look, 2).wanted)
+    assert paired.sum() >= 17 * 17
+    assert not (paired & ~wanted).any()
+    assert move.undone(moved)[paired][:, :3] == pytest.approx(plain[paired][:, :3])
+
+
+def test_the_projection_keeps_what_two_views_agree_on():
+    rng = np.random.default_rng(0)
+    tissue, noise, other_noise = rng.normal(size=(3, 2000, 8)).astype(np.float32)
+    mixing = np.linalg.qr(rng.normal(size=(16, 16)))[0].astype(np.float32)
+    one, other = (np.hstack([tissue, 2 * each]) @ mixing for each in (noise, other_noise))
+    axes = fit_projection(one, other - one, 1).axes
+    assert np.square(one @ axes).sum(axis=1).mean() == pytest.approx(1, abs=0.05)
+    assert np.square((other - one) @ axes).sum(axis=1).mean() < 0.05  # Undamped, it is 1.6.
 
 
 @pytest.mark.parametrize(
@@ -66,7 +113,7 @@ def test_both_scales_describe_the_same_place():
         ((60_000, 50_000), 0.5, 100, 2, 1),
         ((9000, 9000), 4, 640, 4, 1),
         ((800, 600), 38, 640, 19, 2),
-        ((800, 600), 0.6, 112, 1, 2),
+        ((800, 600), 0.6, 168, 1, 2),
         ((336, 336), 1, 640, 1, 2),
     ],
 )

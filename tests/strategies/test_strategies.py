@@ -9,10 +9,22 @@ import shapely
 from histoloop import Box, Grid
 from histoloop.geometry import Probabilities
 from histoloop.strategies import STRATEGIES
+from histoloop.strategies.information import Information
 from histoloop.strategies.view import CohortView, Graded, ModelView, Pool, SlideView
 
 GRID, WHOLE = Grid(20, 20, 10, 10), Box(0, 0, 200, 200)
-NONE = np.zeros((0, 4), np.float32)
+
+
+def pool_of(summaries, slides=None, corners=None):
+    """Every point of a region is like the whole."""
+    n, summaries = len(summaries), np.float32(summaries)
+    slides, corners = (
+        (np.zeros(n, int), np.tile([0, 0, 50, 50], (n, 1))) if slides is None else (slides, corners)
+    )
+    return Pool(slides, corners, summaries, summaries[:, None].repeat(9, 1), np.zeros(n, "f4"))
+
+
+NONE = pool_of(np.zeros((0, 4)))
 
 
 def overlap(one, other):
@@ -23,9 +35,7 @@ def cohort(rng, fields=None, slides=3):
     """Candidates are of four kinds, by their x. The last kind is a seventh of them."""
     places = np.array(list(product(range(slides), range(0, 151, 25), range(0, 151, 25))))
     summaries = np.eye(4)[places[:, 1] // 50] + rng.normal(0, 0.02, (len(places), 4))
-    pool = Pool(
-        places[:, 0], np.c_[places[:, 1:], places[:, 1:] + 50], summaries.astype(np.float32)
-    )
+    pool = pool_of(summaries, places[:, 0], np.c_[places[:, 1:], places[:, 1:] + 50])
 
     def probabilities(slide, box):
         return Probabilities(GRID[GRID.window(box)], fields[slide][GRID.window(box)])
@@ -113,7 +123,7 @@ def test_coverage_starts_with_one_region_of_each_kind():
 @pytest.mark.parametrize("field", ["covered", "skipped"])
 def test_coverage_avoids_what_was_labelled_or_turned_down(field):
     rng = np.random.default_rng(0)
-    view = replace(cohort(rng), **{field: np.eye(4, dtype=np.float32)[:2]})
+    view = replace(cohort(rng), **{field: pool_of(np.eye(4)[:2])})
     assert {pick.box.x // 50 for pick in STRATEGIES["coverage"](view, 2, rng)} == {2, 3}
 
 
@@ -124,3 +134,32 @@ def test_coverage_goes_where_the_model_is_unsure_and_says_why():
     picks = STRATEGIES["coverage"](cohort(rng, fields), 4, rng)
     assert all(pick.box.y >= 125 for pick in picks)
     assert {pick.reason for pick in picks} == {"unsure between b and c"}
+
+
+@pytest.mark.parametrize("has_model", [False, True])
+def test_coverage_gives_a_small_site_its_turn(has_model):
+    rng = np.random.default_rng(0)
+    fields = rng.dirichlet([1] * 3, (10, 20, 20))
+    fields[9] = [0.7, 0.2, 0.1]  # The model is surer of the small site than of the rest.
+    view = cohort(rng, fields if has_model else None, slides=10)
+    sites = [replace(slide, site="ab"[n == 9]) for n, slide in enumerate(view.slides)]
+    picks = STRATEGIES["coverage"](replace(view, slides=sites), 16, rng)
+    assert 3 <= sum(pick.slide == 9 for pick in picks) <= 5  # It is due a quarter.
+
+
+def test_information_is_the_fall_in_a_linear_models_variance():
+    rng = np.random.default_rng(0)
+    candidates, labelled = (rng.normal(size=(n, 9, 5)).astype(np.float32) for n in (6, 2))
+    noise = np.linalg.inv(0.1 * np.eye(9) + 0.03)
+
+    def variance(regions):
+        rows = [np.c_[region, np.ones(9)] for region in regions]
+        posterior = np.linalg.inv(np.eye(6) + sum(x.T @ noise @ x for x in rows))
+        tissue = np.c_[candidates.reshape(-1, 5), np.ones(54)]
+        return np.trace(tissue @ posterior @ tissue.T)
+
+    information = Information(candidates, labelled, np.ones(6, np.float32), None)
+    information.add(0)
+    known = [*labelled, candidates[0]]
+    expected = [variance(known) - variance([*known, region]) for region in candidates]
+    assert information.gains() == pytest.approx(expected, rel=1e-3)

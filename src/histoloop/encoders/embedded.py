@@ -10,10 +10,13 @@ from histoloop.encoders.space import FeatureSpace
 from histoloop.encoders.store import FeatureStore
 from histoloop.geometry import Flags, Window
 from histoloop.progress import Advance
+from histoloop.slides.preview import Preview, cached_flaws, cached_preview
 from histoloop.slides.slide import Slide
 from histoloop.slides.tissue import TissueSlide
 
 log = logging.getLogger(__name__)
+
+_PREVIEW_PIXELS = 4  # Working pixels in one of the preview's: scanners' pyramids step by 2 or 4.
 
 
 class EmbeddedSlide(TissueSlide):
@@ -26,7 +29,7 @@ class EmbeddedSlide(TissueSlide):
         labelled: Flags | None = None,
     ) -> None:
         super().__init__(slide, space.tiling.cells(slide), cache, skip_glass, labelled)
-        self.space = space
+        self.space, self._preview_um_per_px = space, _PREVIEW_PIXELS * space.tiling.um_per_px
         self.tiles = space.tiling.tiles_with(~self.skipped)
         # Features made on a GPU serve on a laptop, but two precisions never mix in one slide.
         stores = [FeatureStore(cache, slide, space, precision) for precision in PRECISIONS]
@@ -39,6 +42,14 @@ class EmbeddedSlide(TissueSlide):
     def unread_mm2(self) -> float:
         return self.slide.mm2(np.count_nonzero(self.store.unread) * self.grid.step_x**2)
 
+    @property
+    def preview(self) -> Preview:
+        return cached_preview(self.slide, self._preview_um_per_px, self.cache)
+
+    def flaws(self) -> Flags:
+        """Which cells hold ink or a fold."""
+        return cached_flaws(self.slide, self._preview_um_per_px, self.cache, self.grid)
+
     def usable(self, window: Window) -> Flags:
         """Which of these cells are neither skipped nor unread."""
         return self.store.present(window) & ~self.skipped[window]
@@ -50,7 +61,9 @@ class EmbeddedSlide(TissueSlide):
             return
         from histoloop.encoders.embedding import embed
 
-        runner = runner_for(self.space.weights, self.space.tiling, device)
+        self.flaws()  # Made now, so that a slide whose tiles are done is ready for anything.
+        tiling = self.space.tiling
+        runner = runner_for(self.space.weights, tiling.tile_cells // tiling.scales, device)
         self.store = FeatureStore(self.cache, self.slide, self.space, runner.precision)
         each = 1 / max(1, self.tiles_left(retry_unread))
         embed(self.store, self.tiles, runner, retry_unread, lambda: advance(each))

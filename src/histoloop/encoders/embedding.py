@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from histoloop.encoders.looking import Look, features_of
 from histoloop.encoders.runners import Runner
 from histoloop.encoders.store import FeatureStore
 from histoloop.encoders.tiling import Tiling
-from histoloop.geometry import Bytes, Flags, Floats, Window
+from histoloop.geometry import Flags, Window, square_of
 from histoloop.parallel import map_ahead
 from histoloop.slides.slide import Slide
 
@@ -18,18 +19,11 @@ from histoloop.slides.slide import Slide
 _READ_TILES = 4
 
 
-class EncodedTile(NamedTuple):
+class Tile(NamedTuple):
     row: int
     column: int
-    features: Floats  # Raw, (core, core, n).
+    look: Look
     unread: Flags  # (core, core)
-
-
-class _Tile(NamedTuple):
-    row: int
-    column: int
-    rgb: Bytes
-    unread: Flags
 
 
 def embed(
@@ -40,42 +34,43 @@ def embed(
     advance: Callable[[], object],
 ) -> None:
     """Add the wanted tiles that the store lacks. If the slide cannot be read, they stay missing."""
+    tiling = store.space.tiling
     # NumPy's idle threads would spin on the cores that the encoder needs.
     with store.writing() as writer, threadpool_limits(1, "blas"):
         missing = store.missing(wanted, retry_unread)
-        for tile in encode_tiles(store.slide, store.space.tiling, missing, runner):
-            stored = store.space.projection.compress(tile.features)
+        inputs, tiles = tee(read_tiles(store.slide, tiling, missing, runner.readers))
+        looks = (tile.look for tile in inputs)
+        for features, tile in zip(features_of(looks, tiling, runner), tiles, strict=True):
+            stored = store.space.projection.compress(features)
             writer.add(tile.row, tile.column, stored, tile.unread)
             advance()
 
 
-def encode_tiles(
-    slide: Slide, tiling: Tiling, tiles: Flags, runner: Runner
-) -> Iterator[EncodedTile]:
-    def read(window: Window) -> list[_Tile]:
+def read_tiles(slide: Slide, tiling: Tiling, tiles: Flags, readers: int) -> Iterator[Tile]:
+    def read(window: Window) -> list[Tile]:
         return _read(slide, tiling, window, tiles[window])
 
     windows = [w for w in tiling.tiles(slide).blocks(_READ_TILES, _READ_TILES) if tiles[w].any()]
-    stream = (tile for group in map_ahead(read, windows, runner.readers) for tile in group)
-    inputs, places = tee(stream)
-    core = slice(tiling.margin, tiling.tile_cells - tiling.margin)
-    for features, tile in zip(runner.encode(t.rgb for t in inputs), places, strict=True):
-        yield EncodedTile(tile.row, tile.column, features[core, core], tile.unread[core, core])
+    return (tile for group in map_ahead(read, windows, readers) for tile in group)
 
 
-def _read(slide: Slide, tiling: Tiling, window: Window, flags: Flags) -> list[_Tile]:
+def _read(slide: Slide, tiling: Tiling, window: Window, flags: Flags) -> list[Tile]:
     places: Sequence[list[int]] = (np.argwhere(flags) + [s.start for s in window]).tolist()
-    rows, columns = zip(*places, strict=True)
-    top, left = min(rows), min(columns)
-    tight = slice(top, max(rows) + 1), slice(left, max(columns) + 1)
-    rgb, unread = slide.read(tiling.pixels(slide, tight))
-    cells, cell = tiling.tile_cells, tiling.cell_pixels
-    tiles = []
-    for row, column in places:
-        y, x = (row - top) * tiling.core * cell, (column - left) * tiling.core * cell
+    grid, cells, cell = tiling.cells(slide), tiling.tile_cells, tiling.cell_pixels
+    spans = [(tiling.span(r, grid.rows), tiling.span(c, grid.columns)) for r, c in places]
+    starts = np.array([(down.start, across.start) for down, across in spans])
+    (top, left), (bottom, right) = (
+        starts.min(axis=0).tolist(),
+        (starts.max(axis=0) + cells).tolist(),
+    )
+    rgb, unread = slide.read(tiling.pixels(slide, (slice(top, bottom), slice(left, right))))
+    on_slide, tiles = np.broadcast_to(True, grid.shape), []
+    for (row, column), (down, across) in zip(places, spans, strict=True):
+        y, x = (down.start - top) * cell, (across.start - left) * cell
         part = slice(y, y + cells * cell), slice(x, x + cells * cell)
-        unread_cells = np.zeros((cells, cells), bool)
+        lost = np.zeros((cells, cells), bool)
         if unread[part].any():
-            unread_cells |= unread[part].reshape(cells, cell, cells, cell).any(axis=(1, 3))
-        tiles.append(_Tile(row, column, rgb[part], unread_cells))
+            lost |= unread[part].reshape(cells, cell, cells, cell).any(axis=(1, 3))
+        look = Look(rgb[part], down, across, tiling.core_of(on_slide, row, column))
+        tiles.append(Tile(row, column, look, square_of(lost, down.core, across.core, tiling.core)))
     return tiles

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Protocol
 
-from histoloop.encoders.tiling import Tiling
 from histoloop.encoders.weights import Weights
 from histoloop.geometry import Bytes, Floats
 
@@ -24,16 +23,9 @@ class Runner(Protocol):
         ...
 
 
-def runner_for(weights: Weights, tiling: Tiling, device: str) -> Runner:
-    """`device` is auto, cpu, or a GPU as PyTorch names it."""
-    from histoloop.encoders.two_scales import TwoScales
-
-    runner = network_runner(weights, tiling.tile_cells // tiling.scales, device)
-    return TwoScales(runner, tiling) if tiling.scales == 2 else runner
-
-
 @lru_cache(1)
-def network_runner(weights: Weights, cells: int, device: str) -> Runner:
+def runner_for(weights: Weights, cells: int, device: str) -> Runner:
+    """For tiles `cells` wide. `device` is auto, cpu, or a GPU as PyTorch names it."""
     # Asking PyTorch takes seconds, so it is asked only where a GPU is likely.
     apple = sys.platform == "darwin" and platform.machine() == "arm64"
     if device == "auto" and (apple or shutil.which("nvidia-smi")):

@@ -1,16 +1,25 @@
 """How a slide is cut into tiles for the encoder."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from histoloop.geometry import Flags, Grid, Window
+from histoloop.geometry import Flags, Grid, Window, square_of
 from histoloop.slides.slide import Slide
 
 # Attention costs the square of a tile's cells, and small tiles lack context.
 TILE_CELLS = 24
 # Cells at a tile's rim see one side only. They are dropped, and tiles overlap to make up for it.
 MARGIN_CELLS = 1
+
+
+class Span(NamedTuple):
+    """Where a tile lies along one axis, in cells."""
+
+    start: int  # On the slide.
+    core: int  # Where its core starts within it.
+    usable: int  # How much of it a quarter's picture may be cut from.
 
 
 @dataclass(frozen=True)
@@ -22,10 +31,13 @@ class Tiling:
     tile_cells: int
     margin: int
     scales: int  # With 2, a tile is also seen at half the resolution, for context.
+    # Tiles at the slide's edge move inwards. Otherwise they are filled with its mirror image, which
+    # changes how the encoder sees the real part.
+    inward: bool = False
 
     @classmethod
     def of(cls, um_per_px: float, cell_pixels: int, scales: int) -> "Tiling":
-        return cls(um_per_px, cell_pixels, TILE_CELLS * scales, MARGIN_CELLS * scales, scales)
+        return cls(um_per_px, cell_pixels, TILE_CELLS * scales, MARGIN_CELLS * scales, scales, True)
 
     @property
     def core(self) -> int:
@@ -41,17 +53,24 @@ class Tiling:
         rows, columns = (-(-size // self.core) for size in cells.shape)
         return Grid(rows, columns, cells.step_x * self.core, cells.step_y * self.core)
 
-    def pixels(self, slide: Slide, tiles: Window) -> Grid:
-        """The working pixels of some tiles, margins included."""
+    def span(self, tile: int, cells: int) -> Span:
+        """Of a row or column of tiles, on a slide that is this many cells long."""
+        start, usable = tile * self.core - self.margin, self.tile_cells
+        if self.inward:
+            start, usable = max(0, min(start, cells - self.tile_cells)), min(usable, cells)
+        return Span(start, tile * self.core - start, usable)
+
+    def pixels(self, slide: Slide, cells: Window) -> Grid:
+        """The working pixels of some cells."""
         step = self.um_per_px / slide.um_per_px
         rows, columns = (
-            slice(
-                (span.start * self.core - self.margin) * self.cell_pixels,
-                (span.stop * self.core + self.margin) * self.cell_pixels,
-            )
-            for span in tiles
+            slice(s.start * self.cell_pixels, s.stop * self.cell_pixels) for s in cells
         )
         return Grid(1, 1, step, step)[rows, columns]
+
+    def core_of(self, cells: Flags, row: int, column: int) -> Flags:
+        """One tile's part (core, core) of a slide's flags: false past the slide's edge."""
+        return square_of(cells, row * self.core, column * self.core, self.core)
 
     def tiles_with(self, cells: Flags) -> Flags:
         """For each tile, whether any of its cells is flagged."""

@@ -1,6 +1,8 @@
 """A slide's segmentation."""
 
+import math
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,9 +15,10 @@ from histoloop.files import PathLike
 from histoloop.geometry import Box, Bytes, Grid, doubt_of
 from histoloop.labels.classes import ERASED, EXCLUDED, UNKNOWN, UNSURE, TissueClass
 from histoloop.labels.formats import WRITERS
-from histoloop.labels.raster import Painting
+from histoloop.labels.raster import Painting, Raster
 from histoloop.labels.shapes import Layer, Shape, area_of, painted_over
 from histoloop.labels.tracing import trace
+from histoloop.maps.cleaning import Cleaned, CleanUp
 from histoloop.maps.outputs import OutputFolder
 from histoloop.maps.overlay import OVERLAY_ENDING, write_overlay
 from histoloop.maps.stitching import Stitched, stitch
@@ -26,6 +29,7 @@ from histoloop.slides.tissue import TissueSlide
 
 # Outlines are traced at this many points to a cell of the model, then simplified by about one.
 _TRACE_POINTS, _TRACE_TOLERANCE = 4, 1.0
+_MOST_CLEANING_POINTS = 2**25
 
 
 @dataclass(frozen=True)
@@ -70,11 +74,37 @@ class Map:
         self._stitched: Stitched = stitch(
             tissue, predictor, card, self.classes, self._reading.merges, area, advance
         )
+        self._classes: Raster = self._stitched
+        self._predictor, self._glass = (
+            predictor,
+            self._reading.merges.get(card.glass_class or 0, card.glass_class),
+        )
+
+    @property
+    def is_unfamiliar(self) -> bool:
+        """True if the slide is unlike every slide that the model's labels came from."""
+        return self._predictor.is_unfamiliar(self.tissue)
+
+    def cleaned(self, smallest_island_um2: float = 0, smallest_hole_um2: float = 0) -> "Map":
+        """The map less the model's smaller islands and holes. Readers' labels stay as they are."""
+        cleaned = copy(self)
+        if clean_up := CleanUp(smallest_island_um2, smallest_hole_um2):
+            box = self.slide.box
+            least = math.sqrt(box.width * box.height / _MOST_CLEANING_POINTS)
+            grid = Grid.about(box, max(self._trace_step, least))
+            glass = next((c.value for c in self.classes if c.id == self._glass), None)
+            cleaned._classes = Cleaned(self._stitched, grid, clean_up, glass, self.slide.um_per_px)
+            cleaned.provenance = self.provenance | {"clean_up": str(clean_up)}
+        return cleaned
+
+    @property
+    def _trace_step(self) -> float:
+        return max(self.grid.step_x, self._stitched.grid.step_x / _TRACE_POINTS)
 
     def values(self, grid: Grid | None = None) -> Bytes:
         """Class values (rows, columns) on a grid; by default the whole slide, on `grid`."""
         grid = grid or self.grid
-        values, (labelled, excluded) = self._stitched.values(grid), self._reading.paintings
+        values, (labelled, excluded) = self._classes.values(grid), self._reading.paintings
         if labelled.reaches(grid):
             own = labelled.values(grid)
             np.copyto(values, own, where=own != UNKNOWN)
@@ -104,9 +134,9 @@ class Map:
         grid = (
             Grid.about(area, max(min(step, area.width / 256), max(area.width, area.height) / 2048))
             if area
-            else Grid.about(self.slide.box, max(self.grid.step_x, step))
+            else Grid.about(self.slide.box, self._trace_step)
         )
-        traced = trace(self._stitched, grid, _TRACE_TOLERANCE)
+        traced = trace(self._classes, grid, _TRACE_TOLERANCE)
         labels = [
             Shape(ERASED if meaning == EXCLUDED else meaning, polygon)
             for meaning, polygons in self._reading.labels.items()

@@ -1,7 +1,7 @@
 """Gathering a model's probabilities for a slide block by block, and reading them at any scale."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from tempfile import TemporaryFile
 
@@ -10,13 +10,17 @@ import numpy as np
 
 from histoloop.geometry import Box, Bytes, Floats, Grid
 from histoloop.labels.classes import UNKNOWN, TissueClass
+from histoloop.maps.edges import REACH, Edges
 from histoloop.methods import Predictor
 from histoloop.methods.card import Card
 from histoloop.progress import Advance
+from histoloop.slides.preview import Preview
 from histoloop.slides.tissue import TissueSlide
 
 _MOST_BYTES_IN_MEMORY = 2**28
 _BLOCK = 520
+# The likeliest of n classes has at least 255 / n. One that never nears that is left out.
+_NEGLIGIBLE = 128
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class Stitched:
     class_values: Bytes  # Of each plane. Classes that were merged since training share one.
     planes: Bytes  # Probabilities (classes, rows, columns).
     winners: Bytes
+    guide: Preview | None  # Boundaries follow its edges.
 
     def values(self, grid: Grid) -> Bytes:
         if grid.step_x > 0.99 * self.grid.step_x:
@@ -57,20 +62,31 @@ class Stitched:
 
     def _interpolate(self, grid: Grid) -> Bytes | np.uint8:
         """Probabilities are interpolated, and the likeliest class wins."""
-        window = self.grid.window(grid, margin=1)
+        window = self.grid.window(grid, _margin(self.guide))
         planes, cells = self.planes[:, window[0], window[1]], self.grid[window]
         winners = self.winners[window]
         if (winners == winners[0, 0]).all():
             return np.uint8(winners[0, 0])
+        spread = self._spreader(cells, grid)
         likelihoods = (
-            (value, self.spread(plane.astype(np.float32), cells, grid))
+            (value, spread(plane.astype(np.float32)))
             for value, plane in zip(self.class_values, planes, strict=True)
-            if plane.any()
+            if int(plane.max()) * len(planes) >= _NEGLIGIBLE
         )
         values = _likeliest(likelihoods, grid)
         if (winners == UNKNOWN).any():
             values[winners[cells.nearest(grid)] == UNKNOWN] = UNKNOWN
         return values
+
+    def _spreader(self, cells: Grid, grid: Grid) -> Callable[[Floats], Floats]:
+        if not self.guide:
+            return lambda plane: self.spread(plane, cells, grid)
+        window = self.guide.grid.window(cells)
+        pixels = self.guide.grid[window]
+        edges = Edges(self.guide.tones[window], cells.step_x / pixels.step_x)
+        return lambda plane: self.spread(
+            edges.followed(self.spread(plane, cells, pixels)), pixels, grid
+        )
 
 
 def stitch(
@@ -83,8 +99,8 @@ def stitch(
     advance: Advance,
 ) -> Stitched:
     """In terms of `classes`, which may have been added to or merged since the model was trained."""
-    cells = predictor.cells(slide)
-    cells = cells[cells.window(area, margin=1)] if area else cells
+    cells, guide = predictor.cells(slide), predictor.guide(slide)
+    cells = cells[cells.window(area, _margin(guide))] if area else cells
     value_of = {c.id: c.value for c in classes}
     values = np.array([value_of[merges.get(own.id, own.id)] for own in card.classes], np.uint8)
     glass = [255 * (own.id == card.glass_class) for own in card.classes]
@@ -99,7 +115,12 @@ def stitch(
             zip(values, planes[:, rows, columns], strict=True), grid
         )
         advance(math.prod(grid.shape) / math.prod(cells.shape))
-    return Stitched(cells, values, planes, winners)
+    return Stitched(cells, values, planes, winners, guide)
+
+
+def _margin(guide: Preview | None) -> int:
+    """How many cells away one can change the map."""
+    return 1 + REACH * bool(guide)
 
 
 def _likeliest(planes: Iterable[tuple[np.uint8, Bytes | Floats]], grid: Grid) -> Bytes:

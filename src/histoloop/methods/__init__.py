@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from histoloop.errors import choose
 from histoloop.geometry import Box, Grid, Probabilities
 from histoloop.labels.shapes import Layer
+from histoloop.slides.preview import Preview
 from histoloop.slides.tissue import TissueSlide
 
 DEFAULT_METHOD = "frozen"
@@ -53,6 +54,14 @@ class Predictor(Protocol):
 
     def probabilities(self, slide: Any, area: Box | Grid) -> Probabilities:
         """For the cells that the area touches."""
+        ...
+
+    def guide(self, slide: Any) -> Preview | None:
+        """The picture whose edges its maps follow, if they follow any."""
+        ...
+
+    def is_unfamiliar(self, slide: Any) -> bool:
+        """True if it can tell that the slide is unlike those that it learnt from."""
         ...
 
     def on(self, device: str) -> "Predictor":

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from histoloop.labels.classes import TissueClass
 from histoloop.methods import Stage
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 
 
 class Card(BaseModel):

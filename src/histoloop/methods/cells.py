@@ -1,4 +1,4 @@
-"""The labelled feature cells of a training set, bounded in number."""
+"""The feature cells of a training set, bounded in number."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from histoloop.geometry import Flags, Floats, Integers
 from histoloop.labels.coverage import Outline
 from histoloop.methods import Example, Training
 
-_MOST_CELLS = 30_000
+_UNLABELLED_CELLS, _SAMPLE_CELLS = 6000, 400
 # Bare glass teaches the glass class for free, at this share of the labels' weight. Without the
 # glass right beside it, tissue gets a halo: the encoder sees the tissue from there.
 _GLASS_CELLS, _GLASS_WEIGHT = 256, 0.05
@@ -28,10 +28,10 @@ class Cells(NamedTuple):
         )
 
 
-def labelled_cells(training: Training[EmbeddedSlide]) -> Cells:
+def labelled_cells(training: Training[EmbeddedSlide], most_cells: int) -> Cells:
     rng = np.random.default_rng(training.seed)
     examples, classes = training.examples, training.class_ids
-    most = max(1, _MOST_CELLS // sum(c in e.labels for e in examples for c in classes))
+    most = max(1, most_cells // sum(c in e.labels for e in examples for c in classes))
     parts = []
     for index, example in enumerate(examples):
         cells, targets = _targets(example, training, most, rng)
@@ -49,6 +49,29 @@ def labelled_cells(training: Training[EmbeddedSlide]) -> Cells:
             targets = np.zeros((len(cells), len(classes)), np.float32)
             targets[:, classes.index(training.glass_class)] = _GLASS_WEIGHT * weight / _GLASS_CELLS
             parts.append(_cells(slide, index, cells, targets, by_reader=False))
+    return _joined(parts)
+
+
+def unlabelled_cells(training: Training[EmbeddedSlide]) -> Cells:
+    """A sample of all the tissue on the labelled slides, with no targets."""
+    rng, parts = np.random.default_rng(training.seed), []
+    for index, (slide, _) in enumerate(training.examples):
+        cells = _tissue(slide, -(-_UNLABELLED_CELLS // len(training.examples)), rng)
+        parts.append(_cells(slide, index, cells, np.zeros((len(cells), 0), np.float32), False))
+    return _joined(parts)
+
+
+def tissue_sample(slide: EmbeddedSlide) -> Floats:
+    """The features of the same few cells each time."""
+    cells = _tissue(slide, _SAMPLE_CELLS, np.random.default_rng(0))
+    return slide.store.at(*np.divmod(cells, slide.grid.columns))
+
+
+def _tissue(slide: EmbeddedSlide, most: int, rng: np.random.Generator) -> Integers:
+    return _at_most(np.flatnonzero(~(slide.glass | slide.store.unread)), most, rng)
+
+
+def _joined(parts: list[Cells]) -> Cells:
     return Cells(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 

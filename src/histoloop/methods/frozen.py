@@ -1,6 +1,7 @@
-"""The default method: a linear classifier on the stored features of a frozen encoder."""
+"""The default method: a small classifier on the stored features of a frozen encoder."""
 
 from collections.abc import Mapping
+from time import monotonic
 from typing import Any
 
 import cv2
@@ -9,95 +10,106 @@ import numpy as np
 from histoloop.encoders.embedded import EmbeddedSlide
 from histoloop.geometry import Box, Floats, Grid, Probabilities, within
 from histoloop.methods import Fit, Loss, Stage, Training
-from histoloop.methods.cells import Cells, labelled_cells
-from histoloop.methods.softmax import fit_softmax, softmax
+from histoloop.methods.cells import labelled_cells, tissue_sample, unlabelled_cells
+from histoloop.methods.familiarity import is_unfamiliar, usual_distance
+from histoloop.methods.final_pass import search
+from histoloop.methods.head import Head, Recipe, fit_head
+from histoloop.methods.held_back import cross_entropy, held_back
 from histoloop.methods.validation import held_back_iou
+from histoloop.slides.preview import Preview
 
 USES_FEATURES = True
 
-_SMOOTHING_CELLS, _SMOOTHING_REACH = 1.0, 2
-_FOLDS = 3
-_MOST_VALIDATION_CELLS = 6000
+_SMOOTHING_CELLS, _SMOOTHING_REACH = 0.5, 2
+_MOST_CELLS, _MOST_VALIDATION_CELLS, _MOST_FINAL_CELLS = 12_000, 4000, 60_000
+# What a model file means if it has only weights: a linear head, smoothed more, with plain edges.
+_LINEAR: dict[str, Floats] = {
+    "landmarks": np.zeros((0, 1), np.float32),
+    "sharpness": np.ones(1, np.float32),
+    "smoothing": np.ones(1, np.float32),
+    "usual_distance": np.full(1, np.inf, np.float32),
+}
 
 
-class LinearHead:
-    """`weights` is (components + 1, classes); its last row is the bias."""
-
+class FrozenPredictor:
     block = 256
 
-    def __init__(self, weights: Floats) -> None:
-        self._weights = weights
+    def __init__(self, arrays: dict[str, Floats]) -> None:
+        self._arrays, full = arrays, _LINEAR | arrays
+        self.head = Head(arrays["weights"], full["landmarks"], full["sharpness"].item())
+        self._smoothing, self._usual = full["smoothing"].item(), full["usual_distance"].item()
+        self._follows_edges = "landmarks" in arrays
 
     def cells(self, slide: EmbeddedSlide) -> Grid:
         return slide.grid
 
-    def on(self, device: str) -> "LinearHead":
+    def on(self, device: str) -> "FrozenPredictor":
         return self
 
     def probabilities(self, slide: EmbeddedSlide, area: Box | Grid) -> Probabilities:
         wanted, wider = slide.grid.window(area), slide.grid.window(area, _SMOOTHING_REACH)
         usable = slide.usable(wider)
         rows, columns = np.nonzero(usable)
-        values = np.zeros((*usable.shape, self._weights.shape[1]), np.float32)
-        for start in range(0, len(rows), 4096):  # Batches that stay in the processor's cache.
-            r, c = rows[start : start + 4096], columns[start : start + 4096]
-            features = slide.store.at(r + wider[0].start, c + wider[1].start)
-            values[r, c] = softmax(features, self._weights)
+        values = np.zeros((*usable.shape, self.head.weights.shape[1]), np.float32)
+        for start in range(0, len(rows), 2000):  # Batches that stay in the processor's cache.
+            r, c = rows[start : start + 2000], columns[start : start + 2000]
+            values[r, c] = self.head(slide.store.at(r + wider[0].start, c + wider[1].start))
         inner = within(wanted, wider)
-        values = _smoothed(values)[inner]
+        values = _smoothed(values, self._smoothing)[inner]
         # Normalising again makes up for neighbours that were skipped.
         totals = np.maximum(values @ np.ones(values.shape[2], np.float32), 1e-9)
         values *= (usable[inner] / totals)[..., None]
         return Probabilities(slide.grid[wanted], values)
 
+    def guide(self, slide: EmbeddedSlide) -> Preview | None:
+        return slide.preview if self._follows_edges else None
+
+    def is_unfamiliar(self, slide: EmbeddedSlide) -> bool:
+        return is_unfamiliar(self.head, self._usual, tissue_sample(slide))
+
     def arrays(self) -> dict[str, Floats]:
-        return {"weights": self._weights}
+        return self._arrays
 
 
 def fit(training: Training[EmbeddedSlide]) -> Fit:
-    cells = labelled_cells(training)
-    weights = fit_softmax(cells.features, cells.targets)
-    iou, held_back_loss = _validate(cells, training) if training.validate else ({}, None)
+    started, seed = monotonic(), training.seed
+    cells = labelled_cells(training, _MOST_FINAL_CELLS if training.minutes else _MOST_CELLS)
+    recipe, scores, unlabelled, stages = Recipe(), None, None, []
+    if training.minutes:
+        unlabelled = unlabelled_cells(training)
+        recipe, scores, tried, planned = search(
+            cells, unlabelled, seed, started + 60 * training.minutes
+        )
+        stages.append(Stage("final pass", tried, planned, []))
+    elif training.validate:
+        order = np.random.default_rng(seed).permutation(len(cells.slides))
+        scores = held_back(cells.take(order[:_MOST_VALIDATION_CELLS]), recipe, seed)
+    head = fit_head(cells.features, cells.targets, recipe, seed, unlabelled and unlabelled.features)
     labelled = cells.targets * cells.by_reader[:, None]
-    loss = _cross_entropy(softmax(cells.features, weights), labelled) / float(labelled.sum())
-    stage = Stage("regression", 1, 1, [Loss(1, loss, held_back_loss)])
-    return Fit(LinearHead(weights), iou, [stage])
+    loss = cross_entropy(head(cells.features), labelled) / float(labelled.sum())
+    stages.append(Stage("regression", 1, 1, [Loss(1, loss, scores.loss if scores else None)]))
+    numbers = {
+        "sharpness": head.sharpness,
+        "smoothing": _SMOOTHING_CELLS,
+        "usual_distance": usual_distance(head, training),
+    }
+    arrays = {name: np.array([number], np.float32) for name, number in numbers.items()}
+    predictor = FrozenPredictor({"weights": head.weights, "landmarks": head.landmarks} | arrays)
+    iou = held_back_iou(scores.confusion, training.class_ids) if scores else {}
+    return Fit(predictor, iou, stages)
 
 
-def load(arrays: dict[str, Floats], settings: Mapping[str, Any], region_um: float) -> LinearHead:
-    return LinearHead(arrays["weights"])
+def load(
+    arrays: dict[str, Floats], settings: Mapping[str, Any], region_um: float
+) -> FrozenPredictor:
+    return FrozenPredictor(arrays)
 
 
-def _smoothed(values: Floats) -> Floats:
+def _smoothed(values: Floats, cells: float) -> Floats:
     size = (2 * _SMOOTHING_REACH + 1,) * 2
     # OpenCV takes at most 128 channels at once.
     parts = [
-        cv2.GaussianBlur(
-            values[..., i : i + 128], size, _SMOOTHING_CELLS, None, 0, cv2.BORDER_CONSTANT
-        )
+        cv2.GaussianBlur(values[..., i : i + 128], size, cells, None, 0, cv2.BORDER_CONSTANT)
         for i in range(0, values.shape[2], 128)
     ]
     return np.dstack(parts).astype(np.float32, copy=False)
-
-
-def _cross_entropy(probabilities: Floats, targets: Floats) -> float:
-    return -float((targets * np.log(probabilities + 1e-30)).sum())
-
-
-def _validate(cells: Cells, training: Training[Any]) -> tuple[dict[int, float], float | None]:
-    """IoU and loss, holding back whole slides: neighbouring cells are too alike to split."""
-    order = np.random.default_rng(training.seed).permutation(len(cells.slides))
-    sample = cells.take(order[:_MOST_VALIDATION_CELLS])
-    folds = np.unique(sample.slides, return_inverse=True)[1] % _FOLDS
-    classes = len(training.class_ids)
-    confusion, loss = np.zeros((classes, classes)), 0.0
-    for fold in np.unique(folds) if folds.any() else ():
-        kept, held = sample.take(folds != fold), sample.take(folds == fold)
-        weights = fit_softmax(kept.features, kept.targets)
-        # A class that is labelled only on the held-back slides cannot be judged.
-        truth = held.targets * held.by_reader[:, None] * kept.targets.any(axis=0)
-        probabilities = softmax(held.features, weights)
-        confusion += truth.T @ np.eye(classes)[probabilities.argmax(axis=1)]
-        loss += _cross_entropy(probabilities, truth)
-    mean_loss = loss / float(confusion.sum()) if confusion.any() else None
-    return held_back_iou(confusion, training.class_ids), mean_loss

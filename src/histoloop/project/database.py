@@ -12,7 +12,7 @@ from pathlib import Path
 from histoloop.errors import HistoloopError
 
 DATABASE_FILE = "histoloop.sqlite"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _WAIT_SECONDS = 120
 _FIXES = {
@@ -66,6 +66,8 @@ class Database:
         """All of the block's changes are saved, or none."""
         with self._connection() as connection, connection:
             connection.execute("BEGIN IMMEDIATE")
+            # Format 1 has the same tables, but its release would misread some of today's rows.
+            connection.execute(f"PRAGMA user_version={FORMAT_VERSION}")
             yield connection
         self._commits += 1
 

@@ -8,6 +8,7 @@ from histoloop.errors import HistoloopError, choose
 from histoloop.files import PathLike
 from histoloop.geometry import Box
 from histoloop.labels.history import Purpose
+from histoloop.maps.cleaning import CleanUp
 from histoloop.maps.outputs import OutputFolder
 from histoloop.progress import Advance
 from histoloop.project.catalog import find
@@ -86,6 +87,7 @@ def segment(
     slide_um_per_px: float | None,
     device: str | None,
     overwrite: bool,
+    clean_up: CleanUp = CleanUp(),  # noqa: B008
 ) -> Segmented:
     entries, labels = workspace.catalog.current(), workspace.log.snapshot()
     targets, failures = _targets(entries, as_paths(slides), slide_um_per_px)
@@ -99,7 +101,7 @@ def segment(
     jobs = [job_for(workspace, model, target, labels, device) for target in targets]
     protected = [entry.slide.path for entry in workspace.catalog.all()]
     folder = OutputFolder(out, overwrite, protected + [job.slide.path for job in jobs])
-    return write_maps(jobs, folder, formats, failures)
+    return write_maps(jobs, folder, formats, failures, clean_up)
 
 
 def _targets(

@@ -18,6 +18,7 @@ from histoloop.errors import HistoloopError
 from histoloop.files import PathLike, key_of
 from histoloop.geometry import Box
 from histoloop.labels.classes import TissueClass
+from histoloop.maps.cleaning import CleanUp
 from histoloop.maps.outputs import OutputFolder
 from histoloop.methods import Predictor, method_named
 from histoloop.methods.card import MODEL_FORMAT, Card
@@ -95,13 +96,16 @@ class Model:
         formats: Sequence[str] = ("ome-tiff",),
         slide_um_per_px: float | None = None,
         device: str = "auto",
+        smallest_island_um2: float = 0,
+        smallest_hole_um2: float = 0,
         overwrite: bool = False,
     ) -> Segmented:
         """Write maps, overlays and areas.csv for slide files, folders or lists."""
+        clean_up = CleanUp(smallest_island_um2, smallest_hole_um2)
         opened, failures = open_slides(list_slides(slides), slide_um_per_px)
         jobs = [self._job(item.slide, device) for item in opened]
         folder = OutputFolder(out, overwrite, [job.slide.path for job in jobs])
-        return write_maps(jobs, folder, formats, failures)
+        return write_maps(jobs, folder, formats, failures, clean_up)
 
     def view(self, slide: Slide, cache: Path, skip_glass: bool) -> TissueSlide:
         """A slide with no labels, as this model's method sees it."""

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from histoloop.encoders.embedded import EmbeddedSlide
+from histoloop.errors import SlideError
 from histoloop.files import key_of, replacing
 from histoloop.geometry import Box, Flags, Floats, Integers, overlapping
 from histoloop.slides.slide import Slide
-from histoloop.strategies.view import Pool, SlideView
+from histoloop.strategies.view import POINTS, Pool, SlideView
 
 _POOL_SIZE = 2000
 _MOST_A_SLIDE = 1024
 _LEAST_TISSUE = 0.5
 _SUMMARY_POINTS = 12  # Cells that are read each way across a region.
-_RULE_VERSION = 1
+_RULE_VERSION = 2
 
 
 def region_size(slide: Slide, region_um: float) -> tuple[int, int]:
@@ -44,18 +45,33 @@ def summaries(slide: EmbeddedSlide, boxes: Sequence[Box]) -> Floats:
     return means
 
 
-def candidates(slide: EmbeddedSlide, region_um: float) -> tuple[Integers, Floats]:
-    """Corners (n, 4) and summaries of a fixed sample of regions on tissue, kept in the cache."""
+def candidates(slide: EmbeddedSlide, region_um: float) -> tuple[Integers, Floats, Floats]:
+    """Corners (n, 4), summaries and flaws of a fixed sample of regions on tissue. It is cached."""
     size = region_size(slide.slide, region_um)
     counts = [int(np.count_nonzero(cells)) for cells in (slide.glass, slide.store.unread)]
     path = slide.store.folder / f"regions-{key_of(size, counts, _RULE_VERSION)}.npz"
     if not path.exists():
         corners = _on_tissue(slide, size)
-        means = summaries(slide, [Box.between(*row) for row in corners]).astype(np.float16)
+        boxes = [Box.between(*row) for row in corners]
+        means = summaries(slide, boxes)
+        try:
+            flawed = slide.flaws()
+        except SlideError:  # Its drive is away, but its features can still be chosen from.
+            return corners, means, np.zeros(len(boxes), np.float32)
+        flaws = np.array([flawed[slide.grid.window(box)].mean() for box in boxes], np.float32)
         with replacing(path) as partial, partial.open("wb") as file:
-            np.savez(file, corners=corners, summaries=means)
+            np.savez(file, corners=corners, summaries=means.astype(np.float16), flaws=flaws)
     with np.load(path) as saved:
-        return saved["corners"], saved["summaries"].astype(np.float32)
+        return saved["corners"], saved["summaries"].astype(np.float32), saved["flaws"]
+
+
+def pool_of(slides: Sequence[EmbeddedSlide], places: Sequence[tuple[int, Box]]) -> Pool:
+    """Of these boxes, each with its slide's index. People chose them, so none counts as flawed."""
+    indices = np.array([index for index, _ in places], np.int64)
+    corners = np.array([box.corners for _, box in places], np.int64).reshape(-1, 4)
+    means = [summaries(slides[0], []), *(summaries(slides[index], [box]) for index, box in places)]
+    points, flaws = _points(slides, indices, corners), np.zeros(len(places), np.float32)
+    return Pool(indices, corners, np.vstack(means), points, flaws)
 
 
 def draw_pool(
@@ -70,12 +86,28 @@ def draw_pool(
     most = 2 * -(-_POOL_SIZE // len(drawn))
     parts = []
     for index in drawn:
-        corners, means = candidates(slides[index], region_um)
-        free = rng.permutation(np.flatnonzero(_free(corners, views[index].taken)))[:most]
-        parts.append((np.arange(len(free)), np.full(len(free), index), corners[free], means[free]))
+        found = candidates(slides[index], region_um)
+        free = rng.permutation(np.flatnonzero(_free(found[0], views[index].taken)))[:most]
+        parts.append((np.arange(len(free)), np.full(len(free), index), *(c[free] for c in found)))
     turns, *columns = (np.concatenate(column) for column in zip(*parts, strict=True))
     chosen = np.sort(np.argsort(turns, kind="stable")[:_POOL_SIZE])
-    return Pool(*(column[chosen] for column in columns))
+    indices, corners, means, flaws = (column[chosen] for column in columns)
+    return Pool(indices, corners, means, _points(slides, indices, corners), flaws)
+
+
+def _points(slides: Sequence[EmbeddedSlide], indices: Integers, corners: Integers) -> Floats:
+    components = len(slides[0].space.projection.unit)
+    points = np.zeros((len(indices), POINTS, POINTS, components), np.float32)
+    along = (np.arange(POINTS) + 0.5) / POINTS
+    for index in np.unique(indices).tolist():
+        slide, own = slides[index], indices == index
+        start, end = corners[own, :2, None], corners[own, 2:, None]
+        cells = ((start + along * (end - start)) / slide.grid.step_x).astype(np.int64)
+        rows = cells[:, 1, :, None].clip(0, slide.grid.rows - 1)
+        columns = cells[:, 0, None, :].clip(0, slide.grid.columns - 1)
+        usable = ~(slide.skipped[rows, columns] | slide.store.unread[rows, columns])
+        points[own] = slide.store.at(rows, columns) * usable[..., None]
+    return points.reshape(len(indices), POINTS**2, components)
 
 
 def _free(corners: Integers, taken: Sequence[Box]) -> Flags:

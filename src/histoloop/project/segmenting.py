@@ -1,18 +1,22 @@
 """Writing the maps of a batch of slides."""
 
+import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from histoloop.errors import OutputError, SlideError, count, finish_batch
+from histoloop.errors import OutputError, SlideError, count, finish_batch, some
 from histoloop.labels.formats import writers_for
+from histoloop.maps.cleaning import CleanUp
 from histoloop.maps.outputs import OutputFolder
 from histoloop.progress import Advance, part_of, progress
 from histoloop.slides.slide import Slide
 
 if TYPE_CHECKING:
     from histoloop.maps.map import Map
+
+log = logging.getLogger(__name__)
 
 _EMBEDDING_SHARE = 0.8
 
@@ -26,10 +30,15 @@ class Job(NamedTuple):
 class Segmented:
     files: list[Path]
     areas: dict[str, dict[str, float]]  # mm² by slide, then class.
+    unfamiliar: list[str]  # The slides that are unlike any that the model's labels came from.
 
 
 def write_maps(
-    jobs: Sequence[Job], folder: OutputFolder, formats: Sequence[str], failures: Sequence[str] = ()
+    jobs: Sequence[Job],
+    folder: OutputFolder,
+    formats: Sequence[str],
+    failures: Sequence[str],
+    clean_up: CleanUp,
 ) -> Segmented:
     """Each slide's map in each format and its overlay, and the table of areas.
 
@@ -42,7 +51,7 @@ def write_maps(
         [*(writer.ending for writer in writers_for(formats)), OVERLAY_ENDING] if formats else []
     )
     folder.check(AREAS_FILE)
-    result, failed = Segmented([], {}), list(failures)
+    result, failed = Segmented([], {}, []), list(failures)
     with (
         progress(f"Mapping {count(len(jobs), 'slide')}", len(jobs)) as advance,
         AreaTable(folder) as table,
@@ -63,6 +72,8 @@ def write_maps(
                         "Write to another folder, or pass --overwrite to replace it."
                     )
                 slide_map = make(part_of(advance, _EMBEDDING_SHARE if endings else 1))
+                slide_map = slide_map.cleaned(*astuple(clean_up))
+                result.unfamiliar.extend([slide.name] * slide_map.is_unfamiliar)
                 result.areas[slide.name] = slide_map.areas()
                 table.add(slide.name, result.areas[slide.name], slide_map.provenance["model"])
                 for ending in endings:
@@ -70,6 +81,11 @@ def write_maps(
                     advance((1 - _EMBEDDING_SHARE) / len(endings))
             except (SlideError, OutputError) as error:
                 failed.append(str(error))
+    if result.unfamiliar:
+        log.warning(
+            "Unlike any slide that was labelled: %s. Check those maps, or label there.",
+            some(result.unfamiliar),
+        )
     if result.areas:
         result.files.append(folder.path / AREAS_FILE)
     return finish_batch(result, failed)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from histoloop.errors import BatchError, HistoloopError
-from histoloop.geometry import Box, Floats, Grid
+from histoloop.geometry import Box, Grid
 from histoloop.labels.coverage import Outline
 from histoloop.labels.shapes import Layer, all_polygons, rectangle
 from histoloop.project.candidates import (
@@ -19,7 +19,7 @@ from histoloop.project.candidates import (
 )
 from histoloop.project.cohort import training_slides
 from histoloop.project.model import Model
-from histoloop.project.pool import draw_pool, region_size, summaries
+from histoloop.project.pool import draw_pool, pool_of, region_size
 from histoloop.project.regions import Region
 from histoloop.project.rounds import saved_model
 from histoloop.project.splits import leaked
@@ -75,22 +75,30 @@ class Survey:
             drawn = _labelled_elsewhere(layer, own, Grid.of_cells(entry.slide.box, max(size)))
             taken = [r.box for r in own] + [box for box, share in drawn if share >= TAKEN_SHARE]
             taken += [candidate.box for candidate in also_taken if candidate.slide == entry.name]
-            views.append(SlideView(entry.slide.box, size, taken))
+            views.append(SlideView(entry.slide.box, size, taken, entry.site or ""))
             kept = [r for r in own if not r.skipped and (r.round == round or r.is_labelled(layer))]
             covered += [(index, r.box) for r in kept] + [(index, box) for box, _ in drawn]
             skipped += [(index, r.box) for r in own if r.skipped]
 
-        def sampled(places: Sequence[tuple[int, Box]]) -> Floats:
-            rows = self._summaries(
-                [places[i] for i in rng.permutation(len(places))[:_MOST_COVERED]]
-            )
-            return rows[rows.any(axis=1)]
+        def sampled(places: Sequence[tuple[int, Box]]) -> Pool:
+            some = [places[i] for i in np.sort(rng.permutation(len(places))[:_MOST_COVERED])]
+            on_tissue = [
+                (i, box)
+                for i, box in some
+                if self.slides[i].usable(self.slides[i].grid.window(box)).any()
+            ]
+            return pool_of(self.slides, on_tissue)
 
         database = self._workspace.database
         candidates = candidates_on(database, self.entries)
         free = still_free(candidates, regions, self.entries, self.labels)
         chosen = any(candidate.imported for candidate in candidates)
-        pool = self._pool_of(free) if chosen else draw_pool(self.slides, views, region_um, rng)
+        places = sorted(((self._index[c.slide], c.box) for c in free), key=lambda p: p[0])
+        pool = (
+            pool_of(self.slides, places)
+            if chosen
+            else draw_pool(self.slides, views, region_um, rng)
+        )
         grades = grades_of(database, round - 1, self.labels)
         graded = [
             Graded(self._index[c.slide], c.box, grades[c.number])
@@ -99,18 +107,6 @@ class Survey:
         ]
         model = self._model_view()
         return CohortView(views, pool, sampled(covered), sampled(skipped), model, graded, chosen)
-
-    def _summaries(self, places: Sequence[tuple[int, Box]]) -> Floats:
-        rows = (summaries(self.slides[index], [box]) for index, box in places)
-        return np.vstack([summaries(self.slides[0], []), *rows])
-
-    def _pool_of(self, candidates: Sequence[Candidate]) -> Pool:
-        places = sorted(((self._index[c.slide], c.box) for c in candidates), key=lambda p: p[0])
-        return Pool(
-            np.array([index for index, _ in places], np.int64),
-            np.array([box.corners for _, box in places], np.int64).reshape(-1, 4),
-            self._summaries(places),
-        )
 
     def _model_view(self) -> ModelView | None:
         workspace, slides = self._workspace, self.slides
@@ -131,6 +127,7 @@ class Survey:
             lambda index: predictor.cells(slides[index]),
             lambda index, area: predictor.probabilities(slides[index], area),
             predictor.block,
+            getattr(predictor, "head", None),
         )
 
 

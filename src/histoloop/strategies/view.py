@@ -1,6 +1,6 @@
 """What a strategy sees of the cohort, and what it gives back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from histoloop.geometry import Box, Flags, Floats, Grid, Integers, Probabilities, overlapping
 from histoloop.progress import progress
+
+POINTS = 3
 
 
 class Pick(NamedTuple):
@@ -21,15 +23,18 @@ class SlideView:
     box: Box
     region_size: tuple[int, int]  # Width and height, in level-0 pixels.
     taken: Sequence[Box]  # Earlier regions, and areas that are labelled already.
+    site: str = ""
 
 
 @dataclass(frozen=True)
 class Pool:
-    """A bounded, seeded sample of free regions on tissue. They may overlap each other."""
+    """Regions with their frozen features. They may overlap each other."""
 
     slides: Integers  # (n,)
     corners: Integers  # (n, 4)
-    summaries: Floats  # (n, components): mean frozen features.
+    summaries: Floats  # (n, components): the mean features.
+    points: Floats  # (n, POINTS², components): of cells evenly spread over it; 0 where skipped.
+    flaws: Floats  # (n,): the share that is ink or fold.
 
     def __len__(self) -> int:
         return len(self.slides)
@@ -54,15 +59,29 @@ class ModelView:
     cells: Callable[[int], Grid]
     probabilities: Callable[[int, Box | Grid], Probabilities]
     block: int  # Cells each way to ask for at once, when scanning: a power of two.
+    # From features (n, components) to probabilities, for a model that needs nothing else.
+    head: Callable[[Floats], Floats] | None = None
+
+    def at_points(self, pool: Pool) -> Floats:
+        """Probabilities (regions, points, classes)."""
+        shape = (*pool.points.shape[:2], len(self.class_names))
+        if self.head:
+            return self.head(pool.points.reshape(-1, pool.points.shape[2])).reshape(shape)
+        found = np.zeros(shape, np.float32)
+        for index, (grid, values) in enumerate(self._ask(pool)):
+            points = Grid.fitting(pool.box(index), POINTS, POINTS)
+            found[index] = values[grid.nearest(points)].reshape(shape[1:])
+        return found
 
     def rate(self, pool: Pool, measure: Callable[[Floats], float]) -> Floats:
         """A measure of each candidate's probabilities (rows, columns, classes)."""
-        ratings = np.zeros(len(pool), np.float32)
+        return np.array([measure(values) for _, values in self._ask(pool)], np.float32)
+
+    def _ask(self, pool: Pool) -> Iterator[Probabilities]:
         with progress("Asking the model", len(pool)) as advance:
             for index, slide in enumerate(pool.slides.tolist()):
-                ratings[index] = measure(self.probabilities(slide, pool.box(index)).values)
+                yield self.probabilities(slide, pool.box(index))
                 advance(1)
-        return ratings
 
     def doubt(self, probabilities: Floats) -> str:
         """In words, the two classes that share these cells (..., classes) most."""
@@ -87,9 +106,9 @@ class CohortView:
     """The training slides alone."""
 
     slides: Sequence[SlideView]
-    pool: Pool
-    covered: Floats  # Summaries of what is labelled, or about to be.
-    skipped: Floats  # Summaries of regions that a reader turned down.
+    pool: Pool  # A bounded, seeded sample of free regions on tissue.
+    covered: Pool  # What is labelled, or about to be.
+    skipped: Pool  # Regions that a reader turned down.
     model: ModelView | None
     graded: Sequence[Graded] = ()
     pool_only: bool = False  # The user chose the pool, and no other region may be picked.

@@ -66,6 +66,12 @@ class NetworkPredictor(ABC):
             self._last_whole = slide, self._compute(slide, cells.window(slide.slide.box))
         return Probabilities(cells[window], self._last_whole[1][window])
 
+    def guide(self, slide: TissueSlide) -> None:
+        return None
+
+    def is_unfamiliar(self, slide: TissueSlide) -> bool:
+        return False
+
     def on(self, device: str) -> Self:
         self.network.to(torch_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
         return self

@@ -1,0 +1,53 @@
+"""Finding pen marks and folds, which are not worth a reader's time. They are still mapped."""
+
+import cv2
+import numpy as np
+
+from histoloop.geometry import Bytes, Flags, Floats
+
+_LEAST_TISSUE_DENSITY = 0.06
+# Black ink is dark in every colour, and grey.
+_BRIGHTEST_BLACK, _MOST_COLOR_IN_BLACK = 80, 28
+# Green and blue inks stop red light most. Haematoxylin, eosin and DAB all stop green or blue more.
+_LEAST_RED_EXCESS, _LEAST_RED_RATIO = 0.15, 1.2
+_DARK_RED_DENSITY = 1.6  # Over eosin, blue ink stops hardly more red than green, but nearly all.
+# More of a colour than this is a stain, as in a trichrome.
+_MOST_INK_SHARE = 0.25
+# A fold is two or three layers of the tissue around it: denser, but in the same proportions.
+_SURROUNDINGS_UM, _LEAST_FOLD_RATIO, _LEAST_COSINE = 700, 1.7, 0.994
+_LEAST_FOLD_UM = 400
+
+
+def find_flaws(rgb: Bytes, um_per_px: float) -> Flags:
+    """From a picture whose pixels each average many nuclei."""
+    densities = _densities(rgb)
+    tissue = densities.mean(axis=2) > _LEAST_TISSUE_DENSITY
+    red, green = densities[..., 0], densities[..., 1]
+    colored = (red - green > _LEAST_RED_EXCESS) & (red > _LEAST_RED_RATIO * green)
+    colored |= red > np.maximum(green, _DARK_RED_DENSITY)
+    black = (rgb.max(axis=2) < _BRIGHTEST_BLACK) & (np.ptp(rgb, axis=2) < _MOST_COLOR_IN_BLACK)
+    flaws = _folds(rgb, densities, um_per_px)
+    for ink in (colored, black):
+        if np.count_nonzero(ink) <= _MOST_INK_SHARE * np.count_nonzero(tissue):
+            flaws |= ink
+    return flaws
+
+
+def _folds(rgb: Bytes, densities: Floats, um_per_px: float) -> Flags:
+    reach = int(np.clip(_SURROUNDINGS_UM / um_per_px / 2, 2, 127))
+    around = _densities(np.asarray(cv2.medianBlur(rgb, 2 * reach + 1), np.uint8))
+    own, usual = np.linalg.norm(densities, axis=2), np.linalg.norm(around, axis=2)
+    thick = (own > _LEAST_FOLD_RATIO * usual) & (around.mean(axis=2) > _LEAST_TISSUE_DENSITY)
+    thick &= (densities * around).sum(axis=2) > _LEAST_COSINE * own * usual
+    _, patches, statistics, _ = cv2.connectedComponentsWithStats(thick.astype(np.uint8))
+    width, height, area = statistics[:, cv2.CC_STAT_WIDTH : cv2.CC_STAT_AREA + 1].T
+    length = np.hypot(width, height)
+    # A round patch is more likely a follicle or a nest.
+    long = (length * um_per_px >= _LEAST_FOLD_UM) & (length**2 >= 5 * area)
+    folds: Flags = thick & long[np.asarray(patches, np.int32)]
+    return folds
+
+
+def _densities(rgb: Bytes) -> Floats:
+    densities: Floats = -np.log((rgb + np.float32(1)) / 256)
+    return densities
