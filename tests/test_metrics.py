@@ -32,7 +32,7 @@ def test_scores_match_scikit_learn(seed):
     choices = np.array([0, 1, 2, 255], np.uint8)
     pairs = {name: rng.choice(choices, (2, size, 30)) for name, size in (("x", 9), ("y", 40))}
     counts = {n: outcomes(confusion(Array(t), Array(g)), CLASSES) for n, (t, g) in pairs.items()}
-    scores = summarise("model", counts, CLASSES)
+    scores = summarise("model", counts, CLASSES, dict.fromkeys(counts))
 
     def expected(metric, truth, guess):
         return metric(truth[truth != 255], guess[truth != 255], labels=[0, 1, 2], average=None)

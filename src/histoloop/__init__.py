@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from histoloop.errors import BatchError as BatchError
     from histoloop.errors import HistoloopError as HistoloopError
     from histoloop.errors import SlideError as SlideError
+    from histoloop.evaluation.audit import Audit as Audit
     from histoloop.evaluation.metrics import Evaluation as Evaluation
     from histoloop.evaluation.study import Study as Study
     from histoloop.geometry import Box as Box
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `--help` and the decoder processes start at once.
 _HOMES = {
+    "Audit": "evaluation.audit",
     "BatchError": "errors",
     "Box": "geometry",
     "Candidate": "project.candidates",

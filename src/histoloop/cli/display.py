@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeVar, cast
 from histoloop.errors import BatchError, count, some
 
 if TYPE_CHECKING:
-    from histoloop import Candidate, Evaluation, Model, Region, Status, Study
+    from histoloop import Audit, Candidate, Evaluation, Model, Region, Status, Study
     from histoloop.evaluation.metrics import Spread
     from histoloop.project.catalog import Added
     from histoloop.project.importing import Imported
@@ -69,6 +69,14 @@ def regions(found: Sequence[Region], out: Path | None) -> None:
     )
     if out:
         print(f"\nDrag each .regions.geojson file in {out} onto its slide in QuPath.")
+
+
+def audit_regions(found: Sequence[Region], out: Path | None) -> None:
+    regions(found, out)
+    if found:
+        print("\nLabel all of each region, glass too, without looking at its map.")
+    else:
+        print("`histoloop evaluate` scores the audit, and a larger -n adds to it.")
 
 
 def candidates(found: Sequence[Candidate]) -> None:
@@ -139,6 +147,37 @@ def evaluation(scores: Evaluation) -> None:
         ),
     )
     print("\nOver slides, the last row averages each slide's own mean, not the rows above.")
+    if scores.sites:
+        print("\nBy site\n")
+        _table(
+            ("site", "slides", "class", "IoU, pooled", "Dice, pooled"),
+            (
+                (site, len(own.slides), name, _score(s.iou), _score(s.dice))
+                for site, own in scores.sites.items()
+                for name, s in [*own.pooled.classes.items(), ("(mean)", own.pooled.mean)]
+            ),
+        )
+    if scores.audit:
+        _audit(scores.audit)
+
+
+def _audit(audit: Audit) -> None:
+    sample = audit.sample
+    print(
+        f"\nBlind audit: {sample.regions} of {count(sample.drawn, 'random region')}, on "
+        f"{count(sample.slides, 'slide')}\n"
+    )
+    _table(
+        ("class", "IoU on the test slides' tissue (95% interval)"),
+        [*audit.classes.items(), ("(mean)", audit.mean)],
+    )
+    if audit.earlier:
+        print()
+        _table(
+            ("earlier round", "labelled mm²", "mean IoU", "gain since"),
+            ((r.round, f"{r.labelled_mm2:.3g}", r.mean, r.gain) for r in audit.earlier),
+        )
+    print("", audit.advice, *audit.caveats, sep="\n")
 
 
 def simulation(result: Study) -> None:

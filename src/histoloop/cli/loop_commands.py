@@ -17,6 +17,7 @@ from histoloop.cli.options import (
     Overwrite,
     ProjectFolder,
     Reader,
+    RegionsOut,
     Round,
     Seed,
     SlideName,
@@ -48,9 +49,7 @@ def suggest(
         str | None, Option(metavar="S", help="coverage, least-confidence, graded or random.")
     ] = None,
     seed: Seed = 0,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Also write the regions as GeoJSON for QuPath.")
-    ] = None,
+    out: RegionsOut = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -62,6 +61,32 @@ def suggest(
         display.as_json([region.to_json() for region in regions])
     else:
         display.regions(regions, out)
+
+
+@app.command()
+def audit(
+    project: ProjectFolder,
+    n: Annotated[
+        int | None, Option("-n", metavar="N", help="Regions in the whole audit: 30 at first.")
+    ] = None,
+    seed: Seed = 0,
+    hold_out: Annotated[
+        bool,
+        Option("--hold-out", help="With no test slides, set aside patients that have no labels."),
+    ] = False,
+    out: RegionsOut = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Draw random test regions to label blind. From them, evaluate says when to stop."""
+    opened = histoloop.Project(project)
+    if hold_out:
+        opened.hold_out(seed)
+    regions = opened.audit(n, seed, out, overwrite=overwrite)
+    if json:
+        display.as_json([region.to_json() for region in regions])
+    else:
+        display.audit_regions(regions, out)
 
 
 @app.command()

@@ -48,6 +48,9 @@ Mappings = Annotated[
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace files that histoloop did not write, or that changed.")
 ]
+RegionsOut = Annotated[
+    Path | None, Option(metavar="DIR", help="Also write the regions as GeoJSON for QuPath.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
 
 

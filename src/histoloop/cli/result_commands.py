@@ -103,7 +103,7 @@ def evaluate(
     round: Round = None,
     json: Json = False,
 ) -> None:
-    """Score the model on the test slides: IoU and Dice by class."""
+    """Score the model on the test slides: by class, by site, and from the blind audit."""
     batch(
         lambda: histoloop.Project(project).evaluate(
             truth, mapping=parse_mappings(mappings), round=round

@@ -1,11 +1,13 @@
 """Scores by class, counted a strip at a time at the truth's resolution."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from statistics import fmean, stdev
 
 import numpy as np
 
+from histoloop.evaluation.audit import Audit
 from histoloop.geometry import Bytes, Grid, Integers
 from histoloop.labels.classes import UNKNOWN, TissueClass
 from histoloop.labels.raster import Raster
@@ -26,7 +28,7 @@ class Score:
     precision: float | None
 
 
-MEASURES = [field.name for field in fields(Score)]
+MEASURES = [each.name for each in fields(Score)]
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,13 @@ class OverSlides:
 
 
 @dataclass(frozen=True)
+class SiteScores:
+    slides: list[str]
+    pooled: Scores
+    over_slides: OverSlides
+
+
+@dataclass(frozen=True)
 class Evaluation:
     """`pooled` counts all truth pixels together; `over_slides` gives each slide an equal say."""
 
@@ -74,6 +83,9 @@ class Evaluation:
     pooled: Scores
     over_slides: OverSlides
     slides: dict[str, Scores]
+    # These have defaults, since saved simulations may lack them.
+    sites: dict[str, SiteScores] = field(default_factory=dict)
+    audit: Audit | None = None
 
 
 def labelled_strips(truth: Raster, grid: Grid | None = None) -> Iterator[tuple[Grid, Bytes]]:
@@ -110,16 +122,28 @@ def outcomes(counts: Integers, classes: Sequence[TissueClass]) -> Integers:
 
 
 def summarise(
-    model: str, by_slide: Mapping[str, Integers], classes: Sequence[TissueClass]
+    model: str,
+    by_slide: Mapping[str, Integers],
+    classes: Sequence[TissueClass],
+    site_of: Mapping[str, str | None],
 ) -> Evaluation:
     """From each slide's `outcomes`."""
     slides = {name: scores_of(counts, classes) for name, counts in by_slide.items()}
-    over_slides = OverSlides(
-        {c.name: ScoreSpread.of([s.classes[c.name] for s in slides.values()]) for c in classes},
-        ScoreSpread.of([s.mean for s in slides.values()]),
-    )
-    pooled = scores_of(np.sum(list(by_slide.values()), axis=0), classes)
-    return Evaluation(model, pooled, over_slides, slides)
+
+    def together(names: Sequence[str]) -> tuple[Scores, OverSlides]:
+        own = [slides[name] for name in names]
+        over_slides = OverSlides(
+            {c.name: ScoreSpread.of([s.classes[c.name] for s in own]) for c in classes},
+            ScoreSpread.of([s.mean for s in own]),
+        )
+        return scores_of(np.sum([by_slide[name] for name in names], axis=0), classes), over_slides
+
+    members = defaultdict(list)
+    for name in slides:
+        if site := site_of[name]:
+            members[site].append(name)
+    sites = {site: SiteScores(members[site], *together(members[site])) for site in sorted(members)}
+    return Evaluation(model, *together(list(slides)), slides, sites)
 
 
 def scores_of(counts: Integers, classes: Sequence[TissueClass]) -> Scores:

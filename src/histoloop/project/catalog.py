@@ -83,6 +83,12 @@ class Catalog:
             for entry in entries:
                 self._update(connection, entry.id, {"removed": True})
 
+    def hold_out(self, entries: Iterable[Entry]) -> None:
+        """The entries must be all the slides of their patients."""
+        with self._database.transaction() as connection:
+            for entry in entries:
+                self._update(connection, entry.id, {"split": "test"})
+
     def _checked(self, entry: Entry, relative_path: str) -> Entry:
         """The entry as its file now is. A file that cannot be reached is left as it was."""
         beside = Path(os.path.normpath(self._folder / relative_path))

@@ -71,6 +71,11 @@ def accept_map(
 ) -> str:
     """Label whatever has no label in the box as the model maps it."""
     labels = workspace.log.snapshot()
+    if any(box.overlaps(audited) for audited in labels.audited(entry)):
+        raise HistoloopError(
+            "The map cannot be accepted in an audit region, which is there to check it.\n"
+            "Label the region by hand."
+        )
     job = job_for(workspace, model, entry, labels, for_scoring=True, area=box)
     rest = _unlabelled(job.make(lambda share: None).polygons(box), entry, labels)
     return paint(workspace, entry, rest, reader, id, model=model.id)

@@ -4,7 +4,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
-from functools import partial
+from itertools import groupby
 from uuid import uuid4
 
 import numpy as np
@@ -12,16 +12,26 @@ import shapely
 
 from histoloop.errors import HistoloopError
 from histoloop.files import key_of
+from histoloop.geometry import Box
 from histoloop.labels.classes import TissueClass, changed_class, new_class
 from histoloop.labels.fusion import fuse
 from histoloop.labels.history import BY_HAND, Edit, Kind, Purpose, Source, in_force, merges
 from histoloop.labels.matching import Matcher
-from histoloop.labels.shapes import Layer, Shape, flatten, painted_over, shapes_of
+from histoloop.labels.shapes import (
+    Layer,
+    Shape,
+    flatten,
+    painted_over,
+    polygons_of,
+    rectangle,
+    shapes_of,
+)
 from histoloop.labels.updates import in_painting_order, uncovered
 from histoloop.project.database import Database, insert
 from histoloop.project.entry import Entry
 
 DEFAULT_READER = "default"
+AUDIT_ROUND = 0  # Of an audit's regions. The open round is never below 1.
 
 
 def new_id() -> str:
@@ -43,7 +53,13 @@ class LabelLog:
         self._edits = self._edits[:known] + [_edit(row) for row in rows]
         classes = [TissueClass(*row) for row in self._database.query("SELECT * FROM classes")]
         former = [(name, id) for name, id in self._database.query("SELECT * FROM former_names")]
-        return Labels(self, self._edits[:position], classes, former)
+        audited = defaultdict(list)
+        for slide, scan, *box in self._database.query(
+            "SELECT slide, fingerprint, x, y, width, height FROM regions WHERE round = ?",
+            AUDIT_ROUND,
+        ):
+            audited[slide, scan].append(Box(*box))
+        return Labels(self, self._edits[:position], classes, former, audited)
 
     def append(self, edit: Edit, shapes: Sequence[Shape] = ()) -> None:
         self.append_all([(edit, shapes)])
@@ -89,17 +105,32 @@ class LabelLog:
             for row, geometry in zip(rows, geometries, strict=True)
         ]
 
-    def layer(self, slot: object, edits: Sequence[Edit], merged: dict[int, int]) -> Layer:
-        """The edits' outcome. The last one worked out for each `slot` is remembered."""
-        key = [edit.id for edit in edits], merged
+    def layer(
+        self,
+        slot: object,
+        edits: Sequence[Edit],
+        merged: dict[int, int],
+        audited: Sequence[Box],
+        to_train: bool,
+    ) -> Layer:
+        """The edits' outcome. The last one worked out for each `slot` is remembered.
+
+        The `audited` boxes hold no accepted map, and nothing at all in a layer `to_train` on.
+        """
+
+        def shapes(run: Sequence[Edit]) -> list[Shape]:
+            found: list[Shape] = []
+            for cut, some in groupby(run, lambda e: bool(audited and (to_train or e.model))):
+                own = self.shapes(list(some), merged)
+                found += _outside(own, audited) if cut else own
+            return found
+
+        key = [edit.id for edit in edits], merged, audited, to_train
         if slot not in self._layers or self._layers[slot][0] != key:
             by_reader = defaultdict(list)
             for edit in edits:
                 by_reader[edit.reader].append(edit)
-            layers = [
-                flatten(in_painting_order(own, partial(self.shapes, merged=merged)))
-                for own in by_reader.values()
-            ]
+            layers = [flatten(in_painting_order(own, shapes)) for own in by_reader.values()]
             self._layers[slot] = key, fuse(layers)
         return self._layers[slot][1]
 
@@ -113,7 +144,9 @@ class Labels:
         edits: Sequence[Edit],
         classes: list[TissueClass],
         former_names: Sequence[tuple[str, int]],
+        audited: Mapping[tuple[int, str], Sequence[Box]],
     ) -> None:
+        self._audited, self.has_audit = audited, bool(audited)
         self._log, self._all_edits, self._former_names = log, edits, former_names
         self.position = len(edits)
         self.edits = in_force(edits)
@@ -132,7 +165,13 @@ class Labels:
     ) -> Layer:
         """A slide's labels, fused across readers. Those made on another scan of it are held out."""
         edits = [e for e in self.edits_on(entry) if e.purpose in purposes and e.source in sources]
-        return self._log.layer((entry.id, *purposes, *sources), edits, self.merges)
+        slot = entry.id, *purposes, *sources
+        to_train = entry.split == "train" and Purpose.AUDIT not in purposes
+        return self._log.layer(slot, edits, self.merges, self.audited(entry), to_train)
+
+    def audited(self, entry: Entry) -> Sequence[Box]:
+        """The audit's regions on a slide. They stay so if it becomes a training slide."""
+        return self._audited.get((entry.id, entry.slide.scan.fingerprint), ())
 
     def apart(self, entry: Entry, purposes: Collection[Purpose]) -> tuple[Layer, Layer]:
         """A slide's labels in two: those that people drew, and the rest, from accepted maps."""
@@ -154,8 +193,9 @@ class Labels:
         return self._log.shapes([edit], self.merges)
 
     def revision(self, entry: Entry) -> str:
-        """It changes whenever the slide's labels do."""
-        return key_of([edit.id for edit in self.edits_on(entry)], sorted(self.merges.items()))
+        """It changes whenever the slide's labels or audit regions do."""
+        edits = [edit.id for edit in self.edits_on(entry)]
+        return key_of(edits, sorted(self.merges.items()), len(self.audited(entry)))
 
     def matcher(self, mapping: Mapping[str, str] | None = None, avoid_color: str = "") -> Matcher:
         return Matcher(
@@ -198,6 +238,13 @@ def label_edit(
     return Edit(
         id, action or id, Kind.LABEL, reader, entry.id, scan, source, purpose, origin, model
     )
+
+
+def _outside(shapes: Sequence[Shape], boxes: Sequence[Box]) -> list[Shape]:
+    frames = shapely.union_all([rectangle(box) for box in boxes])
+    polygons, owners = polygons_of([shape.geometry for shape in shapes])
+    rests = zip(owners, shapely.difference(np.array(polygons, object), frames), strict=True)
+    return [Shape(shapes[owner].meaning, rest) for owner, rest in rests if not rest.is_empty]
 
 
 def _edit(row: sqlite3.Row) -> Edit:

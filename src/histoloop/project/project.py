@@ -16,12 +16,14 @@ from histoloop.labels.history import Purpose
 from histoloop.methods import DEFAULT_METHOD
 from histoloop.progress import progress
 from histoloop.project import (
+    auditing,
     candidates,
     creating,
     editing,
     embedding,
     exporting,
     grading,
+    holding_out,
     importing,
     regions,
     rounds,
@@ -163,8 +165,33 @@ class Project:
         folder = None if out is None else output_folder(workspace, out, overwrite)
         found = suggesting.suggest(workspace, n, strategy, _checked(seed))
         if folder:
-            regions.write_frames(found, workspace.catalog.all(), folder)
+            others = [e for e in workspace.catalog.all() if e.split == "train" or e.removed]
+            regions.write_frames(found, others, folder)
         return found
+
+    def audit(
+        self,
+        n: int | None = None,
+        seed: int = 0,
+        out: PathLike | None = None,
+        *,
+        overwrite: bool = False,
+    ) -> list[Region]:
+        """The blind audit's `n` random regions on the test slides, less those that are finished.
+
+        Label all of each, in any way, and `evaluate` scores them. A larger `n` adds to the audit;
+        by default it has 30. `out` gets the regions as GeoJSON.
+        """
+        workspace = self._workspace
+        folder = None if out is None else output_folder(workspace, out, overwrite)
+        found = auditing.draw(workspace, n, _checked(seed))
+        if folder:
+            regions.write_frames(found, workspace.catalog.current("test"), folder)
+        return found
+
+    def hold_out(self, seed: int = 0) -> list[str]:
+        """If there are no test slides, make some of patients that have no labels, and name them."""
+        return holding_out.hold_out(self._workspace, _checked(seed), only_unseen=False)
 
     def skip(self, *unwanted: Region | int) -> None:
         """Turn regions down. Their look-alikes become less likely to be suggested."""
@@ -377,10 +404,12 @@ class Project:
         mapping: Mapping[str, str] | None = None,
         round: int | None = None,
     ) -> Evaluation:
-        """Score the test slides against a folder of masks or GeoJSON, or against their labels."""
+        """Score the test slides against a folder of masks or GeoJSON, or against their labels.
+
+        Where audit regions have labels, the result's `audit` has their estimate and its verdict.
+        """
         workspace, model = self._workspace, self.model(round)
-        known = Truth(workspace, truth, mapping or {})
-        return scoring.evaluate(workspace, model, known, scoring.scored_slides(workspace, known))
+        return scoring.evaluate_with_audit(workspace, model, Truth(workspace, truth, mapping or {}))
 
     def reveal(self, suggested: Iterable[Region], truth: PathLike) -> None:
         """Label these regions in the project from a folder of truth, as the reader "simulated"."""

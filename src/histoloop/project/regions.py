@@ -13,9 +13,9 @@ from histoloop.geometry import Box
 from histoloop.labels.formats.geojson import write_regions
 from histoloop.labels.shapes import Layer, all_polygons, rectangle
 from histoloop.maps.outputs import OutputFolder
-from histoloop.project.database import Database
+from histoloop.project.database import Database, insert
 from histoloop.project.entry import Entry
-from histoloop.project.label_log import Labels
+from histoloop.project.label_log import AUDIT_ROUND, Labels
 from histoloop.project.workspace import Workspace
 
 REGIONS_ENDING = ".regions.geojson"
@@ -55,6 +55,26 @@ def regions_on(database: Database, entries: Sequence[Entry]) -> list[Region]:
     ]
 
 
+def record(
+    database: Database,
+    picks: Iterable[tuple[Entry, Box, str, float]],
+    round: int,
+    strategy: str,
+    seed: int,
+) -> None:
+    """Each pick ends with its reason, and the square pixels of labels that it already has."""
+    rows = [
+        asdict(box)
+        | {"round": round, "reason": reason, "strategy": strategy, "seed": seed}
+        | {"slide": entry.id, "fingerprint": entry.slide.scan.fingerprint}
+        | {"labelled_before": before}
+        for entry, box, reason, before in picks
+    ]
+    with database.transaction() as connection:
+        for row in rows:
+            insert(connection, "regions", row)
+
+
 def still_open(
     regions: Iterable[Region], round: int, entries: Sequence[Entry], labels: Labels
 ) -> list[Region]:
@@ -84,11 +104,17 @@ def labelled_area(layer: Layer, box: Box) -> float:
 def skip(database: Database, numbers: Iterable[int]) -> None:
     with database.transaction() as connection:
         for number in numbers:
-            statement = "UPDATE regions SET skipped = 1 WHERE number = ?"
-            if not connection.execute(statement, [float(number)]).rowcount:
+            statement = "SELECT round FROM regions WHERE number = ?"
+            if not (row := connection.execute(statement, [float(number)]).fetchone()):
                 raise HistoloopError(
                     f"There is no region {number}.\n`histoloop suggest` shows their numbers."
                 )
+            if row["round"] == AUDIT_ROUND:
+                raise HistoloopError(
+                    f"Region {number} is the audit's, and leaving it out would bias the score.\n"
+                    "Label what you can of it, and give the rest the class unsure or excluded."
+                )
+            connection.execute("UPDATE regions SET skipped = 1 WHERE number = ?", [float(number)])
 
 
 def reopen(database: Database, number: int) -> None:

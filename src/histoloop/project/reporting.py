@@ -6,14 +6,17 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from histoloop.errors import HistoloopError
+from histoloop.evaluation.audit import Audit
 from histoloop.evaluation.report import Report
 from histoloop.evaluation.study import Arm, Study
 from histoloop.files import PathLike
 from histoloop.progress import progress
+from histoloop.project.audit_scoring import score_audit
 from histoloop.project.mapping import output_folder
+from histoloop.project.model import Model, read_card
 from histoloop.project.recording import Recorder
 from histoloop.project.regions import regions_on
-from histoloop.project.rounds import saved_model
+from histoloop.project.rounds import chosen_file, saved_model
 from histoloop.project.scoring import scored_slides
 from histoloop.project.simulation import saved_simulations
 from histoloop.project.splits import leaked
@@ -44,13 +47,20 @@ def write_report(
         raise HistoloopError(
             "There is nothing to report yet.\nRun `histoloop train` or `histoloop simulate` first."
         )
-    report = Report(workspace.folder.name, studies)
+    report = Report(workspace.folder.name, studies, _audit(workspace))
     tables = output_folder(workspace, path.with_name(f"{path.stem}-tables"), overwrite)
     written = [tables.write(t.file_name, write_table, *t.as_rows()) for t in report.tables]
     for file in tables.path.glob("*.csv"):  # Those of an earlier report would mislead.
         if file not in written and tables.is_ours(file.name):
             file.unlink()
     return folder.write(path.name, Path.write_text, report.html(), "utf-8")
+
+
+def _audit(workspace: Workspace) -> Audit | None:
+    file = chosen_file(workspace)
+    if not file or leaked(read_card(file).fitted_on, workspace.catalog.all()):
+        return None
+    return score_audit(workspace, Model.load(file))
 
 
 def _own_rounds(workspace: Workspace, truth: Truth, truth_optional: bool) -> Study:

@@ -6,6 +6,7 @@ from pathlib import Path
 from histoloop.errors import HistoloopError
 from histoloop.files import replacing
 from histoloop.methods import DEFAULT_METHOD
+from histoloop.methods.card import Card
 from histoloop.project.database import insert
 from histoloop.project.model import Model, read_card
 from histoloop.project.regions import open_regions
@@ -40,6 +41,10 @@ def saved_model(workspace: Workspace, round: int | None = None) -> Model:
     if round is not None and not 1 <= round <= done:
         raise HistoloopError(f"There is no round {round}.\nChoose one from 1 to {done}.")
     return Model.load(workspace.model_file(round or done))
+
+
+def saved_cards(workspace: Workspace) -> list[Card]:
+    return [read_card(workspace.model_file(n + 1)) for n in range(workspace.rounds_done())]
 
 
 def chosen_file(workspace: Workspace) -> Path | None:

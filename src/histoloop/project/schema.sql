@@ -93,7 +93,7 @@ CREATE TABLE effort (
 
 CREATE TABLE regions (
     number INTEGER PRIMARY KEY,
-    round INTEGER NOT NULL,
+    round INTEGER NOT NULL,            -- 0 for an audit's.
     slide INTEGER NOT NULL REFERENCES slides,
     fingerprint TEXT NOT NULL,
     x INTEGER NOT NULL,

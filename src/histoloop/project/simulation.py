@@ -60,7 +60,7 @@ def simulate(workspace: Workspace, truth: Truth, protocol: Protocol) -> Study:
         if failures := workspace.cohort.embed(wanted, space, workspace.log.snapshot(0))[1]:
             raise BatchError(failures)
 
-    with _scratch_copy(workspace, blind) as scratch:
+    with scratch_copy(workspace, blind) as scratch:
         start = _starting_regions(scratch, truth, protocol)
         title = f"Simulation of {datetime.now():%Y-%m-%d %H:%M}"
         recorder = Recorder(
@@ -73,7 +73,7 @@ def simulate(workspace: Workspace, truth: Truth, protocol: Protocol) -> Study:
         for number, (arm, seed) in enumerate(runs, 1):
             if arm.method != DEFAULT_METHOD:
                 log.info("Run %d of %d: %s, seed %d.", number, len(runs), arm, seed)
-            with _scratch_copy(workspace, blind) as scratch:
+            with scratch_copy(workspace, blind) as scratch:
                 _play(scratch, truth, protocol, start, arm, seed, recorder)
             if recorder.study.points:
                 with replacing(workspace.folder / _FOLDER / f"{key}.json") as partial:
@@ -178,7 +178,7 @@ def _reveal_slides(
 
 
 @contextmanager
-def _scratch_copy(workspace: Workspace, without: Sequence[Entry]) -> Iterator[Workspace]:
+def scratch_copy(workspace: Workspace, without: Sequence[Entry]) -> Iterator[Workspace]:
     """The project's slides, classes, features and imported candidates, with no labels or rounds."""
     with TemporaryDirectory(prefix="histoloop-") as temporary:
         folder = Path(temporary)

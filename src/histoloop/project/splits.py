@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from histoloop.errors import HistoloopError
+from histoloop.errors import HistoloopError, some
 from histoloop.project.entry import Entry
 
 
@@ -15,7 +15,7 @@ def assign_splits(
     entries: Sequence[Entry], undecided: Collection[int], test_share: float, seed: int
 ) -> list[Entry]:
     """Slides whose id is in `undecided` follow their patient, or else a seeded draw."""
-    patients = _patients(entries)
+    patients = patients_of(entries)
     sides = []
     for slides in patients:
         decided = {e.split: e for e in slides if e.id not in undecided and not e.removed}
@@ -41,6 +41,14 @@ def leaked(fitted_on: Collection[int], entries: Sequence[Entry]) -> list[Entry]:
     return [e for e in entries if e.split == "test" and not e.removed and e.ties & seen]
 
 
+def refuse_leaked(fitted_on: Collection[int], entries: Sequence[Entry]) -> None:
+    if seen := leaked(fitted_on, entries):
+        raise HistoloopError(
+            f"The model was fitted on {some([entry.name for entry in seen])}, or on the same "
+            "patients, before they became test slides.\nRun `histoloop train` again."
+        )
+
+
 def spread(entries: Sequence[Entry]) -> list[Entry]:
     """An order whose every beginning is a fair mix of sites, groups and patients."""
     keys: list[Callable[[Entry], object]] = [
@@ -62,7 +70,7 @@ def spread(entries: Sequence[Entry]) -> list[Entry]:
     return interleave(sorted(entries, key=lambda e: (e.slide.scan.fingerprint, e.name)), 0)
 
 
-def _patients(entries: Sequence[Entry]) -> list[list[Entry]]:
+def patients_of(entries: Sequence[Entry]) -> list[list[Entry]]:
     """The slides in sets that patients or identical files tie together, in order of name."""
     owner: dict[tuple[str, str], list[Entry]] = {}
     for entry in entries:

@@ -2,15 +2,13 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import asdict
 
 import numpy as np
 
 from histoloop.errors import HistoloopError, choose, count
 from histoloop.geometry import Box
-from histoloop.project.database import insert
 from histoloop.project.entry import Entry
-from histoloop.project.regions import Region, labelled_area, regions_on, still_open
+from histoloop.project.regions import Region, labelled_area, record, regions_on, still_open
 from histoloop.project.settings import MOST_REGIONS
 from histoloop.project.survey import Survey
 from histoloop.project.workspace import Workspace
@@ -71,13 +69,5 @@ def issue(
 ) -> None:
     """Add regions, each with its reason, to the open round."""
     round, labels = workspace.rounds_done() + 1, workspace.log.snapshot()
-    rows = [
-        asdict(box)
-        | {"round": round, "reason": reason, "strategy": strategy, "seed": seed}
-        | {"slide": entry.id, "fingerprint": entry.slide.scan.fingerprint}
-        | {"labelled_before": labelled_area(labels.on(entry), box)}
-        for entry, box, reason in picks
-    ]
-    with workspace.database.transaction() as connection:
-        for row in rows:
-            insert(connection, "regions", row)
+    new = [(e, box, reason, labelled_area(labels.on(e), box)) for e, box, reason in picks]
+    record(workspace.database, new, round, strategy, seed)

@@ -34,6 +34,11 @@ class Truth:
         self._um_per_px = workspace.settings.scale_of(workspace.settings.method)
         self._files = None if folder is None else _pair(Path(folder), workspace.catalog.all())
 
+    @property
+    def is_audit(self) -> bool:
+        """True if it is the readers' labels, in a project that has an audit."""
+        return self._files is None and self._labels.has_audit
+
     def covers(self, entry: Entry) -> bool:
         return bool(self._readers_labels(entry)) if self._files is None else entry.id in self._files
 

@@ -46,6 +46,10 @@ class Viewer:
                 self._entries = monotonic() + _CHECK_FILES_SECONDS, found
             return self._entries[1]
 
+    def forget_entries(self) -> None:
+        with self._entries_lock:
+            self._entries = 0, {}
+
     def entry(self, id: int, scan: str | None = None) -> Entry:
         """`scan` is the fingerprint that the client has, in case the file has changed since."""
         entry = self.entries().get(id)
@@ -69,10 +73,17 @@ class Viewer:
         return self._labelled(entry)[1].on(grid)
 
     def map_layer(self, model: str, entry: Entry, grid: Grid) -> Bytes:
-        return map_layer(self._map(model, entry, grid), grid)
+        return self._blinded(map_layer(self._map(model, entry, grid), grid), entry, grid)
 
     def doubt_layer(self, model: str, entry: Entry, grid: Grid) -> Bytes:
-        return doubt_layer(self._map(model, entry, grid), grid)
+        return self._blinded(doubt_layer(self._map(model, entry, grid), grid), entry, grid)
+
+    def _blinded(self, rgba: Bytes, entry: Entry, grid: Grid) -> Bytes:
+        """A reader who has seen the map of an audit region tends to agree with it."""
+        for box in self.labels().audited(entry):
+            if box.overlaps(Box.around(grid)):
+                rgba[grid.window(box)] = 0
+        return rgba
 
     def _doubt(self, model_id: str, entry: Entry) -> float | None:
         model = self._model(model_id)

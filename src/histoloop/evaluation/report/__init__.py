@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from datetime import date
 from importlib.metadata import version
 
+from histoloop.evaluation.audit import Audit
 from histoloop.evaluation.report import figures, tables
+from histoloop.evaluation.report.audit_tables import audit_tables
 from histoloop.evaluation.report.methods import methods_paragraph
 from histoloop.evaluation.report.table import Table, shown
 from histoloop.evaluation.study import CurvePoint, Study, scores_in
@@ -21,11 +23,13 @@ class _Section:
 
 
 class Report:
-    def __init__(self, title: str, studies: Sequence[Study]) -> None:
-        self._title, self._studies = title, studies
+    def __init__(self, title: str, studies: Sequence[Study], audit: Audit | None) -> None:
+        self._title, self._studies, self._audit = title, studies, audit
+        self._audit_tables = audit_tables(audit) if audit else []
         self._overview = tables.overview(studies)
         self._sections = [_sections(study, number) for number, study in enumerate(studies, 1)]
         self.tables = [self._overview, *(s.table for own in self._sections for s in own)]
+        self.tables += self._audit_tables
 
     def html(self) -> str:
         from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -37,6 +41,8 @@ class Report:
             title=self._title,
             made=f"{date.today()}, with histoloop {version('histoloop')}",
             overview=self._overview,
+            audit=self._audit,
+            audit_tables=self._audit_tables,
             studies=[
                 (study, sections, _pictured(study), methods_paragraph(study))
                 for study, sections in zip(self._studies, self._sections, strict=True)
@@ -52,6 +58,7 @@ def _sections(study: Study, number: int) -> list[_Section]:
             _Section("Against random regions", None, tables.against_random(study, number)),
             _Section("Scores by class", figures.dice(study), tables.classes(study, number)),
             _Section("Scores by group of slides", None, tables.groups(study, number)),
+            _Section("Scores by site", None, tables.sites(study, number)),
             _Section("ROC curves", figures.roc(study), tables.auc(study, number)),
         ]
     sections += [

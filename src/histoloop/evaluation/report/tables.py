@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
+from itertools import product
 
 from histoloop.evaluation.comparison import compare
 from histoloop.evaluation.metrics import MEASURES, Score, Scores, Spread
@@ -98,6 +99,19 @@ def groups(study: Study, number: int) -> Table:
     )
     columns = ("arm", "group", "slides", "class", "IoU", "Dice")
     return Table(f"{number}-groups.csv", caption, columns, rows)
+
+
+def sites(study: Study, number: int) -> Table:
+    rows: list[Sequence[Cell]] = []
+    for arm, points in last_scored(study).items():
+        runs = scores_in(points)
+        for (site, first), name in product(runs[0].sites.items(), _names(study)):
+            own = [_of(run.sites[site].pooled, name) for run in runs]
+            spreads = Spread.of([s.iou for s in own]), Spread.of([s.dice for s in own])
+            rows.append((str(arm), site, len(first.slides), name, *spreads))
+    caption = "After the last round: each site's test pixels pooled, as mean ± SD over runs."
+    columns = ("arm", "site", "slides", "class", "IoU", "Dice")
+    return Table(f"{number}-sites.csv", caption, columns, rows)
 
 
 def auc(study: Study, number: int) -> Table:
