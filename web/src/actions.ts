@@ -17,6 +17,7 @@ import {
   attempt,
   meaning,
   page,
+  painting,
   region,
   remembered,
   say,
@@ -139,6 +140,8 @@ export function accept() {
   const here = regionInView();
   if (!here) return;
   const model = viewer.modelOnScreen;
+  if (study.value.audit.some((each) => each.slide === here.on.slide && overlap(each.box, here.box)))
+    return say("This is in an audit region, so label it by hand.");
   if (!model) return say("There is no map on screen to accept.");
   record({ kind: "accept", ...here.on, model, box: here.box }, "accepting the map", here.place);
   say("Accepted. Paint over whatever is wrong.");
@@ -158,13 +161,14 @@ export function makeRegion() {
 export function undo(back = true) {
   if (page.value === "grade") return say("To change a grade, go back with Backspace or ←.");
   const { place, region: then } = step(back) ?? {};
-  if (!place || page.value !== "label") return;
+  if (!place || !painting.value) return;
   waiting.value = false;
   if (then?.slide === place.slide) region.value = then;
   if (!viewer.sees(place)) viewer.show(place);
 }
 
 export function find([x, y]: Point) {
+  if (page.value === "audit") return say("Look-alikes are on the Label page.");
   lookalikes.value = "searching";
   attempt(async () => {
     try {

@@ -4,6 +4,7 @@ export type Point = [x: number, y: number];
 export type Box = { x: number; y: number; width: number; height: number };
 export type Place = { slide: number; box: Box };
 export type Region = Place & { number?: number; reason: string };
+export type AuditRegion = Required<Region> & { share: number; finished: boolean };
 export type TissueClass = { id: number; name: string; color: string; mm2: number };
 export type Progress = [text: string, share: number, secondsLeft: number | null];
 
@@ -36,6 +37,7 @@ export interface Study {
   classes: TissueClass[];
   slides: Slide[];
   queue: Required<Region>[];
+  audit: AuditRegion[];
   queue_settled: boolean;
   round: number;
   batch: number;

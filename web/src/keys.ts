@@ -2,8 +2,18 @@
 
 import * as act from "./actions";
 import { EXCLUDED, UNSURE } from "./api";
+import { auditKey } from "./audit";
 import { gradeKey } from "./grading";
-import { brushRadius, chosenMeaning, helping, type Overlay, page, shown, tool } from "./sitting";
+import {
+  brushRadius,
+  chosenMeaning,
+  helping,
+  type Overlay,
+  page,
+  painting,
+  shown,
+  tool,
+} from "./sitting";
 import { study } from "./study";
 import { viewer } from "./viewer/viewer";
 
@@ -73,10 +83,13 @@ function handle(event: KeyboardEvent): boolean {
   }
   if (key === "?") return (helping.value = true);
   if (page.value === "grade" && gradeKey(key)) return true;
+  if (page.value === "audit" && auditKey(key, event)) return true;
   if (page.value === "label" && key === "N" && event.shiftKey) return (act.previous(), true);
-  const groups = { label: Object.values(SHORTCUTS).flat(), grade: SHORTCUTS.View };
-  const shortcut = groups[page.value as "label"]?.find(([own]) => own === key);
-  const numbered = page.value === "label" && study.value.classes["1234567890".indexOf(key)];
+  const viewing = page.value === "grade" ? SHORTCUTS.View : [];
+  const shortcut = (painting.value ? Object.values(SHORTCUTS).flat() : viewing)?.find(
+    ([own]) => own === key,
+  );
+  const numbered = painting.value && study.value.classes["1234567890".indexOf(key)];
   // A key that is held down must not skip or fill region after region.
   if (shortcut && !(event.repeat && /\w/.test(key))) shortcut[2]();
   else if (numbered) choose(numbered.id);

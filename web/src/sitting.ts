@@ -4,7 +4,7 @@ import { computed, effect, type Signal, signal } from "@preact/signals";
 import { EXCLUDED, type Place, type Region, UNSURE } from "./api";
 import { slideOf, study } from "./study";
 
-export type Page = "label" | "grade" | "overview" | "classes";
+export type Page = "label" | "audit" | "grade" | "overview" | "classes";
 export type Tool = "brush" | "eraser" | "lasso" | "polygon" | "pan" | "find";
 export type Overlay = "map" | "doubt" | "labels";
 
@@ -21,6 +21,11 @@ export const helping = signal(false);
 export const notice = signal<string | null>(null);
 /** The place whose map is being graded, and the model that made it. */
 export const graded = signal<(Place & { model: string }) | null>(null);
+
+/** Before an audit has regions, its page shows a training slide, which must not be painted. */
+export const painting = computed(
+  () => page.value === "label" || (page.value === "audit" && study.value.audit.length > 0),
+);
 
 export const slide = computed(() => slideOf(slideId.value ?? undefined) ?? study.value.slides[0]);
 

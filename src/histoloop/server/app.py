@@ -10,7 +10,7 @@ from fastapi.staticfiles import StaticFiles
 from histoloop.errors import HistoloopError
 from histoloop.server.bench import Bench
 from histoloop.server.guard import Guard
-from histoloop.server.routes import downloads, edits, pictures, state, study
+from histoloop.server.routes import audit, downloads, edits, pictures, state, study
 
 _PAGE = Path(__file__).with_name("static")
 
@@ -22,7 +22,7 @@ def make_app(bench: Bench, token: str, host: str, local: bool) -> Guard:
         )
     app = FastAPI(openapi_url=None)
     app.state.bench = bench
-    for routes in (state, pictures, edits, study, downloads):
+    for routes in (state, pictures, edits, study, audit, downloads):
         app.include_router(routes.router, prefix="/api")
     app.mount("/", StaticFiles(directory=_PAGE, html=True))
 

@@ -5,7 +5,7 @@ import { DragPan, KeyboardPan, MouseWheelZoom, PinchZoom } from "ol/interaction"
 import { find, paint } from "../actions";
 import { ERASED, type Point, type Slide } from "../api";
 import { isTyping } from "../keys";
-import { brushRadius, meaning, page, say, slide, slideId, tool } from "../sitting";
+import { brushRadius, meaning, page, painting, say, slide, slideId, tool } from "../sitting";
 import { flipped } from "./geometry";
 import { viewer } from "./viewer";
 
@@ -32,7 +32,7 @@ export function listenToPointer() {
     new KeyboardPan({
       pixelDelta: 200,
       condition: ({ originalEvent: { target } }) =>
-        page.value === "label" && !(target instanceof Element && target.matches("input, select")),
+        painting.value && !(target instanceof Element && target.matches("input, select")),
     }),
   );
   surface.addEventListener("contextmenu", (event) => event.preventDefault());
@@ -70,7 +70,7 @@ export function listenToPointer() {
   });
   surface.addEventListener("dblclick", () => tool.value === "polygon" && finish(1));
   addEventListener("keydown", (event) => {
-    if (isTyping(event) || page.value !== "label") return;
+    if (isTyping(event) || !painting.value) return;
     const corners = tool.value === "polygon" ? draft.value : null;
     if (event.key === " ") spaceHeld.value = true;
     else if (event.key === "Escape") draft.value = null;
@@ -99,7 +99,7 @@ export function listenToPointer() {
 
 /** Fingers only ever move the view, so a resting palm paints nothing. */
 function draws(event: PointerEvent): boolean {
-  const canDraw = page.value === "label" && tool.value !== "pan" && !spaceHeld.value;
+  const canDraw = painting.value && tool.value !== "pan" && !spaceHeld.value;
   return canDraw && event.pointerType !== "touch" && Boolean(event.buttons & (1 | PEN_ERASER));
 }
 
@@ -127,7 +127,7 @@ function finish(spare = 0) {
 }
 
 function cursor(): string {
-  if (page.value !== "label" || tool.value === "pan" || spaceHeld.value) return "grab";
+  if (!painting.value || tool.value === "pan" || spaceHeld.value) return "grab";
   if (tool.value !== "brush" && tool.value !== "eraser") return "crosshair";
   const [radius, centre] = [brushRadius.value, brushRadius.value + 2];
   const ring = `<circle cx='${centre}' cy='${centre}' r='${radius}' fill='none'`;

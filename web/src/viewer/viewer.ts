@@ -29,6 +29,7 @@ import {
   opacity,
   type Overlay,
   page,
+  painting,
   region,
   remembered,
   shown,
@@ -94,7 +95,8 @@ class Viewer {
     });
     this.frames.on("postrender", (event) => {
       const current = graded.peek() ?? region.peek();
-      const others = graded.peek() ? [] : study.peek().queue;
+      const { queue, audit } = study.peek();
+      const others = graded.peek() ? [] : [...queue, ...audit];
       for (const place of [...others, current]) {
         if (place && place.slide === slide.peek()?.id)
           drawFrame(event, place.box, place === current);
@@ -176,10 +178,10 @@ class Viewer {
 
   /** The log's position only grows, so a query never comes back with other pixels. */
   private queriesFor({ revision }: Slide): Record<Layer, string> {
-    const { model, model_position, position, classes } = study.value;
+    const { model, model_position, position, classes, audit } = study.value;
     const colors = classes.map(({ color }) => color.slice(1)).join("");
     // Labels override the map, but redrawing it for them alone would hold up the new model's.
-    const mapped = `?model=${model}&v=${model_position}-${colors}-${this.outages}`;
+    const mapped = `?model=${model}&v=${model_position}-${audit.length}-${colors}-${this.outages}`;
     const labels = `?v=${revision}-${position}-${colors}-${this.outages}`;
     return { image: "", map: mapped, doubt: mapped, labels };
   }
@@ -220,15 +222,14 @@ class Viewer {
     this.serverWasDown = Boolean(trouble.value);
     if (!now) return;
     const queries = this.queriesFor(now);
-    const labelling = page.value === "label";
-    const hasMap = labelling && model !== null && now.ready;
+    const hasMap = page.value === "label" && model !== null && now.ready;
     for (const [name, layer] of Object.entries(this.layers) as [Layer, TileLayer<SlideTiles>][]) {
       const old = layer.getSource();
       const retry = name === "image" && this.unreadable.peek() && !now.problem && !trouble.value;
       if (old?.slide.id !== now.id || old.slide.scan !== now.scan || retry) this.change(name, now);
       layer.getSource()!.ask(queries[name]);
       if (name === "image") continue;
-      layer.setVisible(shown.value[name] && (name === "labels" ? labelling : hasMap));
+      layer.setVisible(shown.value[name] && (name === "labels" ? painting.value : hasMap));
       this.element.style.setProperty(`--${name}`, String(opacity.value[name satisfies Overlay]));
     }
     this.gradedMap.setVisible(shown.value.map);

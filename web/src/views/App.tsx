@@ -2,6 +2,7 @@ import { discardRefused, outbox, retryRefused } from "../outbox";
 import { count, duration, percent } from "../format";
 import { helping, notice, page, type Page } from "../sitting";
 import { study, trouble } from "../study";
+import { AuditPanel } from "./AuditPanel";
 import { Classes } from "./Classes";
 import { GradePanel } from "./GradePanel";
 import { Help } from "./Help";
@@ -12,12 +13,13 @@ import { Stage } from "./Stage";
 const PAGES: Record<Page, string> = {
   label: "Label",
   grade: "Grade",
+  audit: "Audit",
   overview: "Overview",
   classes: "Classes",
 };
 
 export function App() {
-  const viewing = page.value === "label" || page.value === "grade";
+  const viewing = ["label", "grade", "audit"].includes(page.value);
   return (
     <>
       <header>
@@ -42,7 +44,13 @@ export function App() {
       </header>
       <main>
         <div class="bench" inert={!viewing}>
-          {page.value === "grade" ? <GradePanel /> : <LabelPanel />}
+          {page.value === "grade" ? (
+            <GradePanel />
+          ) : page.value === "audit" ? (
+            <AuditPanel />
+          ) : (
+            <LabelPanel />
+          )}
           <Stage />
         </div>
         {page.value === "overview" && <Overview />}

@@ -1,29 +1,15 @@
 import * as act from "../actions";
-import { area } from "../format";
-import { choose } from "../keys";
-import { MARKS, meaning, region, slide } from "../sitting";
+import { meaning, region, slide } from "../sitting";
 import { slideOf, study } from "../study";
 import { viewer } from "../viewer/viewer";
 import { Layers } from "./Layers";
+import { Meanings } from "./Meanings";
 
 export function LabelPanel() {
   return (
     <aside>
       <Queue />
-      <section class="meanings">
-        <h2>Paint</h2>
-        {study.value.classes.map(({ id, name, color, mm2 }, index) => (
-          <Meaning
-            key={id}
-            {...{ id, name, color }}
-            shortcut={"1234567890"[index]}
-            hint={mm2 ? area(mm2) : "none yet"}
-          />
-        ))}
-        {MARKS.map(({ key, ...mark }) => (
-          <Meaning key={key} {...mark} shortcut={key} />
-        ))}
-      </section>
+      <Meanings />
       <Layers overlays={["map", "doubt", "labels"]} />
     </aside>
   );
@@ -98,28 +84,4 @@ function noRegion(): string {
   }
   if (!queue_settled || embedding !== null) return "Choosing regions…";
   return "No other region is waiting. Label anywhere, or grade the maps.";
-}
-
-function Meaning(props: {
-  id: number;
-  name: string;
-  color: string;
-  hint: string;
-  shortcut?: string;
-}) {
-  return (
-    <button
-      aria-pressed={meaning.value.id === props.id}
-      title={props.name}
-      onClick={() => choose(props.id)}
-    >
-      <i
-        class={props.id < 0 ? "swatch striped" : "swatch"}
-        style={{ backgroundColor: props.color }}
-      />
-      <span>{props.name}</span>
-      <small>{props.hint}</small>
-      {props.shortcut && <kbd>{props.shortcut}</kbd>}
-    </button>
-  );
 }

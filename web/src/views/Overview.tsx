@@ -1,11 +1,11 @@
-import { useSignal, useSignalEffect } from "@preact/signals";
-import { useRef } from "preact/hooks";
 import { openSlide } from "../actions";
 import { ask, pictureUrl, wholeOf } from "../api";
 import { area, duration, percent } from "../format";
-import { attempt } from "../sitting";
+import { attempt, say } from "../sitting";
 import { slideOf, study, trouble } from "../study";
+import { AuditScore } from "./AuditScore";
 import { Downloads } from "./Downloads";
+import { useAnswer } from "./useAnswer";
 
 interface Round {
   number: number;
@@ -25,22 +25,7 @@ type SlideSummary = {
 type Summary = { rounds: Round[]; seconds: number; chosen: string | null; slides: SlideSummary[] };
 
 export function Overview() {
-  const summary = useSignal<Summary | null>(null);
-  const asked = useRef({ busy: false, version: "" });
-  useSignalEffect(() => {
-    void study.value;
-    if (asked.current.busy) return;
-    attempt(async () => {
-      asked.current.busy = true;
-      try {
-        while (asked.current.version !== (asked.current.version = study.peek().version)) {
-          summary.value = await ask("overview");
-        }
-      } finally {
-        asked.current.busy = false;
-      }
-    });
-  });
+  const summary = useAnswer<Summary>("overview", (error) => say(error.message));
   if (!summary.value)
     return <div class="page">{!trouble.value && <p class="busy">Looking over the slides…</p>}</div>;
   const { rounds, seconds, slides } = summary.value;
@@ -61,6 +46,11 @@ export function Overview() {
           </p>
         </section>
         <Rounds rounds={rounds} chosen={summary.value.chosen} />
+        {study.value.audit.some(({ share }) => share > 0) && (
+          <section class="card">
+            <AuditScore />
+          </section>
+        )}
         <Downloads hasModel={summary.value.chosen !== null} />
       </div>
       <section>

@@ -4,7 +4,7 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import { openSlide } from "../actions";
 import { pictureUrl, type Slide, wholeOf } from "../api";
 import { percent } from "../format";
-import { page, slide } from "../sitting";
+import { page, painting, slide } from "../sitting";
 import { study, trouble } from "../study";
 import { viewer } from "../viewer/viewer";
 import { Lookalikes } from "./Lookalikes";
@@ -17,7 +17,7 @@ export function Stage() {
   return (
     <section class="stage">
       <div ref={holder} class="holder" />
-      {page.value !== "grade" && <Toolbar />}
+      {painting.value && <Toolbar />}
       {now ? (
         <>
           <div class="corner">
@@ -43,7 +43,7 @@ function SlideChoice({ now }: { now: Slide }) {
     <select
       aria-label="Slide"
       value={now.id}
-      disabled={page.value === "grade"}
+      disabled={page.value !== "label"}
       onChange={({ currentTarget }) => {
         openSlide(Number(currentTarget.value));
         currentTarget.blur(); // Or the next shortcut would pick a slide by its first letter.

@@ -10,6 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
 from histoloop.labels.shapes import area_of
+from histoloop.project.auditing import FINISHED_SHARE, audit_regions, labelled_shares
 from histoloop.project.editing import accepted_edits
 from histoloop.project.regions import regions_on, still_open
 from histoloop.server.bench import Bench, TheBench
@@ -36,6 +37,8 @@ def _state(bench: Bench) -> dict[str, Any]:
     ids, round = {entry.name: entry.id for entry in entries}, workspace.rounds_done() + 1
     regions = [r for r in regions_on(workspace.database, training) if not r.skipped]
     waiting = still_open(regions, round, training, labels)
+    tests = [entry for entry in entries if entry.split == "test"]
+    audited = labelled_shares(audit_regions(workspace, tests), tests, labels)
     problems = embedder.get("problems", {}) | {
         str(entry.id): f"{entry.slide.path.name} is not there.\nCheck that its drive is connected."
         for entry in entries
@@ -71,6 +74,11 @@ def _state(bench: Bench) -> dict[str, Any]:
             {"number": r.number, "slide": ids[r.slide], "box": asdict(r.box), "reason": r.reason}
             for r in waiting
             if str(ids[r.slide]) not in problems
+        ],
+        "audit": [
+            {"number": r.number, "slide": ids[r.slide], "box": asdict(r.box), "reason": r.reason}
+            | {"share": share, "finished": share >= FINISHED_SHARE}
+            for r, share in audited.items()
         ],
         "queue_settled": queue.get("tended") == list(workspace.database.stamp()),
         "round": round,
