@@ -143,7 +143,9 @@ def _verdict(
     if flawed:
         return "cannot tell yet", f"{change} The audit is too small or too patchy to go by."
     if gain.high < WORTHWHILE_GAIN:
-        return "stopped helping", f"{change} Any gain is under {WORTHWHILE_GAIN}."
+        return "stopped helping", (
+            f"{change} Any gain was under {WORTHWHILE_GAIN}, though a plateau can end."
+        )
     if gain.low > 0:
         return "still helping", change
     return "cannot tell yet", (
