@@ -1,21 +1,19 @@
 """How often the blind audit's intervals cover the true score, and its verdict is wrong.
 
-    python benchmarks/audit.py [brain lung colon] --work DIR [--audits 300] [--folds 3]
+    python benchmarks/audit.py [brain lung colon] [--work DIR] [--audits 300] [--folds 3]
 
-DIR/<cohort> is a project, which is made if it is not there. Only its features are used: a
-simulated reader labels a copy, doubling the labels in each round. Every model but the first is
+A simulated reader labels a project, doubling the labels in each round. Every model but the first is
 audited against the one before it. With --folds the test split is not touched: patients of the
 training split are held out in turn, though the projection, which sees no labels, is not refitted.
 """
 
-import argparse
 from collections import defaultdict
 from itertools import islice, pairwise
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-from accuracy import COHORTS, cohort_folder
+from playing import cohort_folder, copy_of, embedded, parser_for
 
 from histoloop import Project
 from histoloop.evaluation.audit import WORTHWHILE_GAIN, Sample, Tally, judge
@@ -23,19 +21,10 @@ from histoloop.evaluation.metrics import scores_of
 from histoloop.project.audit_sample import Squares
 from histoloop.project.audit_scoring import region_outcomes
 from histoloop.project.mapping import job_for
-from histoloop.project.simulation import scratch_copy
-from histoloop.project.splits import patients_of
 from histoloop.project.truth import Truth
 from histoloop.project.workspace import Workspace
 
 ROUNDS, SIZES = (8, 8, 16, 32, 64), (20, 40, 60)
-
-
-def hold_out_fold(workspace: Workspace, fold: int, folds: int) -> None:
-    patients = patients_of(workspace.catalog.current())
-    workspace.catalog.hold_out(entry for slides in patients[fold::folds] for entry in slides)
-    with workspace.database.transaction() as connection:
-        connection.execute("UPDATE feature_spaces SET fitted_on = '[]'")
 
 
 def census(workspace: Workspace, truth: Truth, squares: Squares, models: list) -> dict:
@@ -105,29 +94,20 @@ def show(results: dict) -> None:
 
 
 def run(name: str, work: Path, audits: int, folds: int) -> None:
-    cohort, folder = cohort_folder(name), work / name
-    if not folder.exists():
-        slides, classes = cohort / "slides.csv", cohort / "classes.csv"
-        Project.create(folder, slides, classes, region_um=COHORTS[name][0])
-    Project(folder).embed()
-    workspace = Workspace(folder)
+    base = embedded(name, work)
     results = {n: {"intervals": defaultdict(list), "verdicts": defaultdict(list)} for n in SIZES}
     split = f"{folds} folds of the training split" if folds else "test split"
     print(f"{name}, {split}, {audits} audits of each of {len(ROUNDS) - 1} models")
-    for fold in range(folds or 1):
-        with scratch_copy(workspace, workspace.catalog.current("test") if folds else []) as copy:
-            if folds:
-                hold_out_fold(copy, fold, folds)
-            play(copy, cohort / "truth", audits, results)
+    for fold in [(fold, folds) for fold in range(folds)] or [None]:
+        with copy_of(base, fold) as project:
+            play(Workspace(project.folder), cohort_folder(name) / "truth", audits, results)
     show(results)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cohorts", nargs="*", default=list(COHORTS))
-    parser.add_argument("--work", type=Path, required=True)
+    parser = parser_for(__doc__)
     parser.add_argument("--audits", type=int, default=300)
     parser.add_argument("--folds", type=int, default=0)
-    arguments = parser.parse_args()
-    for cohort_name in arguments.cohorts:
-        run(cohort_name, arguments.work, arguments.audits, arguments.folds)
+    given = parser.parse_args()
+    for cohort in given.cohorts:
+        run(cohort, given.work.resolve(), given.audits, given.folds)

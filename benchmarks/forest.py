@@ -75,4 +75,4 @@ def forest_scores(
             classes[skipped] = glass[0] if glass else 255
             pairs = confusion(raster, Classified(grid, classes))
             counts[number][entry.name] = outcomes(pairs, labels.classes)
-    return [summarise("forest", each, labels.classes) for each in counts.values()]
+    return [summarise("forest", each, labels.classes, {}) for each in counts.values()]

@@ -10,12 +10,11 @@ choose between settings. Projects and their features stay in --work.
 
 import argparse
 import json
-import os
 import time
 from pathlib import Path
 from statistics import fmean, stdev
 
-from accuracy import COHORTS, cohort_folder, fold_lists, score
+from playing import COHORTS, budget, cohort_folder, copy_of, embedded, score
 
 from histoloop import Project
 from histoloop.methods import METHODS
@@ -44,43 +43,31 @@ ABLATIONS = {
 }
 
 
-def opened(name: str, work: Path, fold: bool) -> Project:
-    cohort, folder = cohort_folder(name), work / f"{name}-fold" if fold else work / name
-    if not folder.exists():
-        folder.mkdir(parents=True)
-        slides = fold_lists(cohort, 3, folder)[0] if fold else cohort / "slides.csv"
-        Project.create(folder, slides, cohort / "classes.csv", region_um=COHORTS[name][0])
-    return Project(folder)
-
-
-def run(project: Project, name: str, title: str, method: str, own: dict, **protocol) -> None:
+def run(
+    base: Project, name: str, title: str, method: str, own: dict, fold: bool, **protocol
+) -> None:
+    settings = base.settings
     if method in SHORTENED:
         # Small images are seen at 2 µm/px, and every label is trained on, as by `frozen`.
-        common = {"um_per_px": project.settings.unet.um_per_px, "validation_share": 0}
+        common = {"um_per_px": settings.unet.um_per_px, "validation_share": 0}
         if (name, method) == ("brain", "fixmatch"):  # A patch is 3 px there, so it is enlarged.
             common["um_per_px"] = 12
-        settings = project.settings.changed(**{method: common | SHORTENED[method] | own})
-        project = copy_with(project, settings)
+        settings = settings.changed(**{method: common | SHORTENED[method] | own})
     started = time.perf_counter()
-    study = project.simulate(cohort_folder(name) / "truth", methods=[method], **protocol)
+    with copy_of(base, (0, 3) if fold else None) as project:
+        settings.changed(cache=project.settings.cache).save(project.folder)
+        study = Project(project.folder).simulate(
+            cohort_folder(name) / "truth", methods=[method], **protocol
+        )
     seconds = (time.perf_counter() - started) / protocol["seeds"]
-    scores = [score(name, point) for point in study.points if point.round == protocol["rounds"]]
+    scores = [
+        score(name, point.scores) for point in study.points if point.round == protocol["rounds"]
+    ]
     each, spread = " ".join(f"{s:.3f}" for s in scores), stdev(scores) if scores[1:] else 0
     print(
         f"{name:6} {title:26} {fmean(scores):.3f} ± {spread:.3f}  ({each})  {seconds:.0f} s a run",
         flush=True,
     )
-
-
-def copy_with(project: Project, settings) -> Project:
-    """It shares the cache, so that runs with other settings can go on beside it."""
-    folder = project.folder.with_name(f"{project.folder.name}-{os.getpid()}")
-    folder.mkdir(exist_ok=True)
-    project.embed()
-    database = "histoloop.sqlite"
-    (folder / database).write_bytes((project.folder / database).read_bytes())
-    settings.changed(cache=str(project.folder / "cache")).save(folder)
-    return Project(folder)
 
 
 if __name__ == "__main__":
@@ -95,14 +82,22 @@ if __name__ == "__main__":
     parser.add_argument("--work", type=Path, default=Path(__file__).parent / "work")
     given = parser.parse_args()
     changes = {name: json.loads(value) for name, value in (s.split("=") for s in given.set)}
-    base, regions = opened(given.cohort, given.work, given.fold), 8 * COHORTS[given.cohort][1]
+    base, regions = embedded(given.cohort, given.work.resolve()), budget(given.cohort)
     single = {"strategies": ["random"], "rounds": 1, "n": regions, "seeds": given.seeds}
     if given.what == "compare":
         for each in given.method or METHODS:
-            run(base, given.cohort, " ".join([each, *given.set]), each, changes, **single)
+            run(
+                base,
+                given.cohort,
+                " ".join([each, *given.set]),
+                each,
+                changes,
+                given.fold,
+                **single,
+            )
     else:
         # Random regions, then as many again where the model is least confident.
         chosen = single | {"strategies": ["least-confidence"], "rounds": 2, "n": regions // 2}
         for arm in given.arm or ABLATIONS:
             plan = chosen if "selection" in arm else single
-            run(base, given.cohort, arm, "fixmatch", ABLATIONS[arm] | changes, **plan)
+            run(base, given.cohort, arm, "fixmatch", ABLATIONS[arm] | changes, given.fold, **plan)

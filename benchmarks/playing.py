@@ -27,21 +27,24 @@ def budget(name: str) -> int:
     return BATCH * COHORTS[name][1]
 
 
-def parser_for(description: str, seeds: int) -> argparse.ArgumentParser:
+def parser_for(description: str, seeds: int = 0) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("cohorts", nargs="*", default=list(COHORTS))
-    parser.add_argument("--seeds", type=int, default=seeds)
+    if seeds:
+        parser.add_argument("--seeds", type=int, default=seeds)
     parser.add_argument("--work", type=Path, default=Path(__file__).parent / "work")
     return parser
 
 
-def embedded(name: str, work: Path) -> Project:
+def embedded(name: str, work: Path, training_only: bool = False) -> Project:
     """A project with default settings and no labels, which is kept in `work`."""
     cohort, folder = cohort_folder(name), work / name
     if not folder.exists():
         slides, classes = cohort / "slides.csv", cohort / "classes.csv"
         Project.create(folder, slides, classes, region_um=COHORTS[name][0])
     project = Project(folder)
+    if training_only:
+        project.remove(*(s.name for s in project.status().slides if s.split == "test"))
     project.embed()
     return project
 

@@ -62,6 +62,20 @@ def test_a_pinned_model_outlasts_training(trained):
     assert trained.model().card.round == 2
 
 
+def test_a_live_model_goes_when_all_of_its_labels_do(project):
+    from histoloop.project.live import Learner
+    from histoloop.project.workspace import Workspace
+
+    learner = Learner(Workspace(project.folder))
+    project.add_labels("a", [("tumor", BOX)])
+    learner.step([1, 2, 3])
+    assert project.model().id == learner.model.id
+    project.undo()
+    learner.step([1, 2, 3])
+    with pytest.raises(HistoloopError, match="no model yet"):
+        project.model()
+
+
 def test_the_live_model_does_not_displace_a_projects_own_method(quick):
     from histoloop.project.live import Learner
     from histoloop.project.rounds import keep_live

@@ -46,7 +46,6 @@ def test_ink_and_folds_are_found_and_clean_tissue_is_not(seed):
 
     found = find_flaws(shrunk(rgb), 32)
     ink, fold, tissue = (shrunk(np.float32(flags)) for flags in (ink, fold, truth > 0))
-    print(found[ink == 1].mean(), found[fold == 1].mean())
     assert found[ink == 1].mean() > 0.9
     assert found[fold == 1].mean() > 0.5
     assert found[(tissue > 0) & (ink + fold == 0)].mean() < 0.005
@@ -83,11 +82,6 @@ def test_a_rare_class_is_found_in_three_rounds_and_flaws_and_glass_are_passed_by
             project.reveal(regions[-8:], tmp_path / "truth")
             project.train()
         parts = [(r.slide, np.s_[r.box.y : r.box.bottom, r.box.x : r.box.right]) for r in regions]
-        print(
-            [round((truths[n][p] == RARE).mean(), 2) for n, p in parts],
-            [round(flaws[n][p].mean(), 2) for n, p in parts],
-            [round((truths[n][p] == 0).mean(), 2) for n, p in parts],
-        )
         assert max((truths[name][part] == RARE).mean() for name, part in parts) > 0.25
         assert max(flaws[name][part].mean() for name, part in parts) < 0.15
         assert max((truths[name][part] == 0).mean() for name, part in parts) < 0.9

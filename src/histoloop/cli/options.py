@@ -20,7 +20,8 @@ Count = Annotated[
     int | None, Option("-n", metavar="N", help="Regions in a round: 8, or 4 if they are graded.")
 ]
 Minutes = Annotated[
-    float | None, Option(metavar="N", help="Stop a network's training after this long.")
+    float | None,
+    Option(metavar="N", help="Spend up to this long on a final pass, or on a network."),
 ]
 Reader = Annotated[str, Option(metavar="NAME", help="Whose work it is.")]
 SlideName = Annotated[

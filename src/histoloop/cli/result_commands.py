@@ -44,6 +44,12 @@ def segment(
     round: Round = None,
     slide_um_per_px: SlideScale = None,
     device: Device = None,
+    smallest_island: Annotated[
+        float, Option(metavar="UM2", help="Remove pieces of a class under this many µm².")
+    ] = 0,
+    smallest_hole: Annotated[
+        float, Option(metavar="UM2", help="Fill enclosed glass under this many µm².")
+    ] = 0,
     overwrite: Overwrite = False,
 ) -> None:
     """Write each slide's map (OME-TIFF by default), an overlay picture, and areas.csv."""
@@ -57,6 +63,8 @@ def segment(
     shared: dict[str, Any] = {
         "formats": formats or ["ome-tiff"],
         "slide_um_per_px": slide_um_per_px,
+        "smallest_island_um2": smallest_island,
+        "smallest_hole_um2": smallest_hole,
         "overwrite": overwrite,
     }
 

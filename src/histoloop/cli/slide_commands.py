@@ -109,11 +109,14 @@ def embed(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write pictures of what was skipped as glass.")
     ] = None,
+    anew: Annotated[
+        bool, Option("--anew", help="Choose the features again, from today's training slides.")
+    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Read the slides through the encoder, once. Other commands do this when they need to."""
     batch(
-        lambda: histoloop.Project(project).embed(device, out=out, overwrite=overwrite),
+        lambda: histoloop.Project(project).embed(device, out=out, anew=anew, overwrite=overwrite),
         lambda names: print(f"{count(len(names), 'slide')} embedded."),
     )
 

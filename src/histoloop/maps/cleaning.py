@@ -43,7 +43,8 @@ class Cleaned:
         present = np.flatnonzero(cv2.calcHist([values], [0], None, [256], [0, 256])).tolist()
         small = np.zeros(grid.shape, bool)
         for value in set(present) - {UNKNOWN}:
-            _, found, statistics, _ = cv2.connectedComponentsWithStats((values == value).view("u1"))
+            own = (values == value).view(np.uint8)
+            _, found, statistics, _ = cv2.connectedComponentsWithStats(own, connectivity=4)
             pieces = np.asarray(found, np.int32)
             least = clean_up.hole_um2 if value == glass else clean_up.island_um2
             too_small = statistics[:, cv2.CC_STAT_AREA] * point_um2 < least
@@ -52,10 +53,11 @@ class Cleaned:
                 too_small[np.r_[pieces[0], pieces[-1], pieces[:, 0], pieces[:, -1]]] = False
             small |= too_small[pieces]
 
+        # By steps along rows and columns, so that what is filled is joined to its new piece.
         self._now, nearest = values.copy(), np.full(grid.shape, np.inf, np.float32)
         for value in present if small.any() else ():
             if (kept := (values == value) & ~small).any():
-                distances = cv2.distanceTransform((~kept).view("u1"), cv2.DIST_L2, 3)
+                distances = cv2.distanceTransform((~kept).view("u1"), cv2.DIST_L1, 3)
                 np.copyto(self._now, value, where=distances < nearest)
                 np.minimum(nearest, distances, out=nearest)
         # One point wider, for the fringe that a piece has on a finer grid.

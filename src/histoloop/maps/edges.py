@@ -7,7 +7,7 @@ nothing of the class, the line is flat and the map is merely smoothed.
 import cv2
 import numpy as np
 
-from histoloop.geometry import Bytes, Floats
+from histoloop.geometry import Bytes, Doubles, Floats
 
 # In the model's cells.
 WIDTH, REACH = 0.55, 3
@@ -26,8 +26,7 @@ class Edges:
         """A plane of probabilities on the picture's pixels, with its edges moved."""
         mean = self._blurred(plane)
         slope = (self._blurred(plane * self._tones) - mean * self._mean) / self._variance
-        offset = (mean - slope * self._mean).astype(np.float32, copy=False)
-        return self._blurred(slope) * self._tones + self._blurred(offset)
+        return self._blurred(slope) * self._tones + self._blurred(mean - slope * self._mean)
 
-    def _blurred(self, plane: Floats) -> Floats:
+    def _blurred(self, plane: Floats | Doubles) -> Floats:
         return np.asarray(cv2.GaussianBlur(plane, self._size, self._sigma), np.float32)

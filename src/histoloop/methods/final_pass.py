@@ -43,7 +43,7 @@ def search(cells: Cells, unlabelled: Cells, seed: int, deadline: float) -> Searc
     usual = scores = held_back(cells, best, seed)
     if usual.loss is None:
         log.warning("The final pass needs a class with labels on two slides, so it was left out.")
-        return Search(best, scores, 0)
+        return Search(best, scores, 0, 0)
     tried, slowest = 0, monotonic() - started
     with progress("Trying other models", len(_CHANGES)) as advance:
         for change in _CHANGES:

@@ -50,7 +50,8 @@ class Cohort:
     def fitted_space(self) -> tuple[FeatureSpace, list[int]] | None:
         """The space for today's settings and split, and the slides that it was fitted on."""
         rows = self._database.query(
-            "SELECT * FROM feature_spaces WHERE (encoder, um_per_px, scales) = (?, ?, ?)",
+            "SELECT * FROM feature_spaces WHERE (encoder, um_per_px, scales) = (?, ?, ?) "
+            "ORDER BY number DESC",
             *(self._settings.encoder, self._settings.um_per_px, self._settings.scales),
         )
         entries = self._catalog.all()
@@ -60,12 +61,21 @@ class Cohort:
                 return FeatureSpace.from_saved(json.loads(row["details"]), arrays), fitted_on
         return None
 
-    def space(self, device: str | None = None) -> tuple[FeatureSpace, list[int]]:
-        """Like `fitted_space`, but it fits one if there is none."""
-        if found := self.fitted_space():
+    def space(
+        self, device: str | None = None, anew: bool = False
+    ) -> tuple[FeatureSpace, list[int]]:
+        """Like `fitted_space`, but it fits one if there is none, or if asked to."""
+        if not anew and (found := self.fitted_space()):
             return found
         with locked(self._folder / ".locks" / "space", "sampling the tissue"):
-            return self.fitted_space() or self._fit_space(device or self._settings.device)
+            if not anew and (found := self.fitted_space()):
+                return found
+            if not anew and self._database.query("SELECT 1 FROM feature_spaces LIMIT 1"):
+                log.warning(
+                    "The encoder or scale has changed, or a slide that shaped the features is now "
+                    "a test slide. Every slide will be embedded anew."
+                )
+            return self._fit_space(device or self._settings.device)
 
     def open(
         self, entry: Entry, space: FeatureSpace, labels: Labels, skip_glass: bool | None = None
@@ -131,11 +141,6 @@ class Cohort:
         from histoloop.encoders.fitting import fit_space
 
         settings, entries = self._settings, spread(training_slides(self._catalog))
-        if self._database.query("SELECT 1 FROM feature_spaces LIMIT 1"):
-            log.warning(
-                "The encoder or scale has changed, or a slide that shaped the features is now a "
-                "test slide. Every slide will be embedded anew."
-            )
         slides = [entry.slide for entry in entries]
         space, used = fit_space(
             slides,

@@ -6,9 +6,11 @@ from histoloop.project.pool import candidates
 from histoloop.project.workspace import Workspace
 
 
-def embed(workspace: Workspace, device: str | None, pictures: OutputFolder | None) -> list[str]:
+def embed(
+    workspace: Workspace, device: str | None, pictures: OutputFolder | None, anew: bool
+) -> list[str]:
     entries, labels = workspace.catalog.current(), workspace.log.snapshot()
-    space, _ = workspace.cohort.space(device)
+    space, _ = workspace.cohort.space(device, anew)
     slides, failures = workspace.cohort.embed(entries, space, labels, device, retry_unread=True)
     finished = [entry for entry in entries if entry.id in slides]
     for entry in finished:

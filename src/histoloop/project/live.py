@@ -13,7 +13,7 @@ from histoloop.project.cohort import embedding_order, training_slides
 from histoloop.project.entry import Entry
 from histoloop.project.model import Model
 from histoloop.project.regions import open_regions, regions_on
-from histoloop.project.rounds import model_by_id, save_live
+from histoloop.project.rounds import drop_live, model_by_id, save_live
 from histoloop.project.suggesting import add_regions
 from histoloop.project.survey import Survey
 from histoloop.project.training import fit_model, train, with_labels
@@ -73,6 +73,8 @@ class Learner:
             with suppress(NoLabelsError):
                 model = fit_model(workspace, DEFAULT_METHOD, labels, usable, validate=False)
                 save_live(workspace, model, has_every_label=usable == labelled)
+            if not labelled:  # Its labels were all undone or erased.
+                drop_live(workspace)
             self.model, self._learnt_from = model, given
         self.position = labels.position
 

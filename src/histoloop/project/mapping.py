@@ -87,7 +87,7 @@ def segment(
     slide_um_per_px: float | None,
     device: str | None,
     overwrite: bool,
-    clean_up: CleanUp = CleanUp(),  # noqa: B008
+    clean_up: CleanUp,
 ) -> Segmented:
     entries, labels = workspace.catalog.current(), workspace.log.snapshot()
     targets, failures = _targets(entries, as_paths(slides), slide_um_per_px)

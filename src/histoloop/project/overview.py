@@ -25,6 +25,14 @@ class RoundRecord:
     pinned: bool
 
 
+@dataclass(frozen=True)
+class Outlook:
+    """What a model makes of a slide."""
+
+    doubt: float | None = None  # From 0 to 1, over a fixed sample of places on its tissue.
+    unfamiliar: bool = False
+
+
 def round_records(workspace: Workspace) -> list[RoundRecord]:
     seconds, records = seconds_by_round(workspace), []
     for number, pinned in workspace.database.query("SELECT number, pinned FROM rounds ORDER BY 1"):
@@ -55,14 +63,13 @@ def seconds_by_round(workspace: Workspace) -> Counter[int]:
     return Counter(dict(map(tuple, rows)))
 
 
-def slide_doubt(model: Model, slide: EmbeddedSlide) -> float | None:
-    """From 0 to 1, over a fixed sample of places on its tissue. None if it has no tissue."""
+def outlook(model: Model, slide: EmbeddedSlide) -> Outlook:
     tissue = np.flatnonzero(~slide.skipped)
     if not len(tissue):
-        return None
+        return Outlook()
     doubts = []
     for cell in np.random.default_rng(0).choice(tissue, _PLACES).tolist():
         row, column = divmod(cell, slide.grid.columns)
         place = slide.grid[row : row + _PLACE_CELLS, column : column + _PLACE_CELLS]
         doubts.append(doubt_of(model.predictor.probabilities(slide, place).values).mean())
-    return float(np.mean(doubts))
+    return Outlook(float(np.mean(doubts)), model.predictor.is_unfamiliar(slide))

@@ -13,6 +13,7 @@ from histoloop.files import PathLike
 from histoloop.geometry import Box
 from histoloop.labels.classes import TissueClass
 from histoloop.labels.history import Purpose
+from histoloop.maps.cleaning import CleanUp
 from histoloop.methods import DEFAULT_METHOD
 from histoloop.progress import progress
 from histoloop.project import (
@@ -142,11 +143,19 @@ class Project:
         catalog.remove([find(entries, name) for name in slides])
 
     def embed(
-        self, device: str | None = None, *, out: PathLike | None = None, overwrite: bool = False
+        self,
+        device: str | None = None,
+        *,
+        out: PathLike | None = None,
+        anew: bool = False,
+        overwrite: bool = False,
     ) -> list[str]:
-        """Read the slides through the encoder. `out` gets pictures of what was skipped as glass."""
+        """Read the slides through the encoder. `out` gets pictures of what was skipped as glass.
+
+        `anew` first chooses the features again, from today's training slides.
+        """
         pictures = None if out is None else output_folder(self._workspace, out, overwrite)
-        return embedding.embed(self._workspace, device, pictures)
+        return embedding.embed(self._workspace, device, pictures, anew)
 
     def suggest(
         self,
@@ -327,7 +336,8 @@ class Project:
     ) -> Model:
         """Learn from the labels on the training slides, and close the round.
 
-        `minutes` stops a network's training early. An interrupted training resumes.
+        With `minutes`, the default method spends up to that long looking for a better model, and
+        a network's training stops early. An interrupted network resumes.
         """
         return training.train(self._workspace, method, _checked(seed), minutes, device)
 
@@ -370,12 +380,15 @@ class Project:
         round: int | None = None,
         slide_um_per_px: float | None = None,
         device: str | None = None,
+        smallest_island_um2: float = 0,
+        smallest_hole_um2: float = 0,
         overwrite: bool = False,
     ) -> Segmented:
         """Write maps, overlays and areas.csv: of every slide, or of the names and paths given."""
-        model = self.model(round)
+        model, clean_up = self.model(round), CleanUp(smallest_island_um2, smallest_hole_um2)
         return segment(
-            self._workspace, model, out, slides, split, formats, slide_um_per_px, device, overwrite
+            *(self._workspace, model, out, slides, split, formats),
+            *(slide_um_per_px, device, overwrite, clean_up),
         )
 
     def export_labels(

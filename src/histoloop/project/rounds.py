@@ -106,6 +106,10 @@ def save_live(workspace: Workspace, model: Model, has_every_label: bool) -> None
         file.unlink(missing_ok=True)
 
 
+def drop_live(workspace: Workspace) -> None:
+    _live_file(workspace).unlink(missing_ok=True)
+
+
 def model_by_id(workspace: Workspace, id: str) -> Model:
     """A round's model, or a recent live one."""
     if rounds := _rounds_of(workspace, id):

@@ -14,7 +14,7 @@ from histoloop.parallel import core_count
 from histoloop.project.entry import Entry
 from histoloop.project.label_log import Labels
 from histoloop.project.mapping import reading_of, seen_by
-from histoloop.project.overview import slide_doubt
+from histoloop.project.overview import Outlook, outlook
 from histoloop.project.rounds import model_by_id
 from histoloop.project.workspace import Workspace
 
@@ -36,7 +36,7 @@ class Viewer:
         # Each read at once takes a decoder process, which is slow to start and has its own cache.
         self._decoders = threading.Semaphore(core_count() + 1)
         self._model = lru_cache(4)(partial(model_by_id, workspace))
-        self.doubt = lru_cache(20_000)(self._doubt)
+        self.outlook = lru_cache(20_000)(self._outlook)
 
     def entries(self) -> dict[int, Entry]:
         with self._entries_lock:
@@ -85,10 +85,10 @@ class Viewer:
                 rgba[grid.window(box)] = 0
         return rgba
 
-    def _doubt(self, model_id: str, entry: Entry) -> float | None:
+    def _outlook(self, model_id: str, entry: Entry) -> Outlook:
         model = self._model(model_id)
         slide = seen_by(self._workspace, model, entry, self.labels())
-        return slide_doubt(model, slide) if isinstance(slide, EmbeddedSlide) else None
+        return outlook(model, slide) if isinstance(slide, EmbeddedSlide) else Outlook()
 
     def _map(self, model_id: str, entry: Entry, grid: Grid) -> Map:
         with self._lock:

@@ -10,7 +10,8 @@ _LEAST_TISSUE_DENSITY = 0.06
 _BRIGHTEST_BLACK, _MOST_COLOR_IN_BLACK = 80, 28
 # Green and blue inks stop red light most. Haematoxylin, eosin and DAB all stop green or blue more.
 _LEAST_RED_EXCESS, _LEAST_RED_RATIO = 0.15, 1.2
-_DARK_RED_DENSITY = 1.6  # Over eosin, blue ink stops hardly more red than green, but nearly all.
+# Over eosin, blue ink stops no more red than green, but it stops nearly all.
+_DARK_RED_DENSITY, _DARK_RED_RATIO = 1.6, 0.85
 # More of a colour than this is a stain, as in a trichrome.
 _MOST_INK_SHARE = 0.25
 # A fold is two or three layers of the tissue around it: denser, but in the same proportions.
@@ -24,7 +25,7 @@ def find_flaws(rgb: Bytes, um_per_px: float) -> Flags:
     tissue = densities.mean(axis=2) > _LEAST_TISSUE_DENSITY
     red, green = densities[..., 0], densities[..., 1]
     colored = (red - green > _LEAST_RED_EXCESS) & (red > _LEAST_RED_RATIO * green)
-    colored |= red > np.maximum(green, _DARK_RED_DENSITY)
+    colored |= red > np.maximum(_DARK_RED_RATIO * green, _DARK_RED_DENSITY)
     black = (rgb.max(axis=2) < _BRIGHTEST_BLACK) & (np.ptp(rgb, axis=2) < _MOST_COLOR_IN_BLACK)
     flaws = _folds(rgb, densities, um_per_px)
     for ink in (colored, black):

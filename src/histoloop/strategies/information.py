@@ -9,7 +9,7 @@ import numpy as np
 from histoloop.geometry import Floats, doubt_of
 
 _COMPONENTS = 32
-# Variances: of the label of one point in full doubt, and of what all of a region's labels get wrong together.
+# Variances of labels' noise: a point's own, at full doubt, and what a whole region shares.
 _OWN_NOISE, _SHARED_NOISE = 0.1, 0.03
 _LEAST_DOUBT, _LEAST_SHARE = 0.05, 0.01
 

@@ -19,6 +19,7 @@ interface Round {
 type SlideSummary = {
   id: number;
   doubt: number | null;
+  unfamiliar: boolean;
   labelled_mm2: number;
   excluded_mm2: number;
 };
@@ -66,7 +67,7 @@ export function Overview() {
         </p>
         <ol class="sheet">
           {slides
-            .toSorted((a, b) => (b.doubt ?? -1) - (a.doubt ?? -1))
+            .toSorted((a, b) => +b.unfamiliar - +a.unfamiliar || (b.doubt ?? -1) - (a.doubt ?? -1))
             .map((each) => (
               <Contact key={each.id} {...each} />
             ))}
@@ -146,14 +147,16 @@ function Rounds({ rounds, chosen }: Pick<Summary, "rounds" | "chosen">) {
   );
 }
 
-function Contact({ id, doubt, labelled_mm2 }: SlideSummary) {
+function Contact({ id, doubt, unfamiliar, labelled_mm2 }: SlideSummary) {
   const [slide, { model, embedding }] = [slideOf(id), study.value];
   if (!slide) return null;
   const reading = embedding === id ? "Being read" : "Not read yet";
   const state = slide.ready
     ? doubt === null
       ? "No map yet"
-      : `${percent(1 - doubt)} certain`
+      : unfamiliar
+        ? "Unlike any labelled slide"
+        : `${percent(1 - doubt)} certain`
     : reading;
   return (
     <li>

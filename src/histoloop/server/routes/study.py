@@ -110,7 +110,11 @@ def summary(bench: TheBench) -> dict[str, Any]:
         "slides": [
             {
                 "id": entry.id,
-                "doubt": viewer.doubt(live, entry) if live and entry.id in ready else None,
+                **asdict(
+                    viewer.outlook(live, entry)
+                    if live and entry.id in ready
+                    else overview.Outlook()
+                ),
                 "labelled_mm2": sum(mm2[c] for c in mm2 if c > 0),
                 "excluded_mm2": mm2.get(EXCLUDED, 0),
             }

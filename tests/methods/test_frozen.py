@@ -1,0 +1,58 @@
+from time import monotonic
+
+import numpy as np
+from making import run, write_pyramid
+
+from histoloop import Box
+from histoloop.methods.cells import Cells
+from histoloop.methods.final_pass import search
+from histoloop.methods.head import Recipe, fit_head
+
+
+def cells_of(points, classes):
+    n = len(points)
+    targets = np.eye(2, dtype=np.float32)[classes.astype(int)]
+    return Cells(np.float32(points), targets, np.arange(n) % 6, np.ones(n, bool))
+
+
+def test_landmarks_let_a_class_have_two_looks():
+    points = np.random.default_rng(0).uniform(-1, 1, (600, 2))
+    cells = cells_of(points, points[:, 0] * points[:, 1] > 0)
+
+    def accuracy(recipe):
+        head = fit_head(cells.features[:300], cells.targets[:300], recipe, 0)
+        return (head(cells.features[300:]) * cells.targets[300:]).sum(axis=1).round().mean()
+
+    assert accuracy(Recipe(landmarks=0)) < 0.7
+    assert accuracy(Recipe()) > 0.9
+
+
+def test_the_final_pass_keeps_another_model_only_if_it_is_better_and_there_is_time():
+    points, far = np.random.default_rng(0).uniform(-1, 1, (900, 2)), monotonic() + 1e6
+    stripes = cells_of(points, np.sin(7 * points[:, 0]) > 0)
+    assert search(stripes, stripes, 0, far).recipe.sharpness > 1
+    assert search(stripes, stripes, 0, monotonic())[::2] == (Recipe(), 0)
+    apart = cells_of(points + 2 * np.sign(points), points[:, 0] > 0)
+    assert search(apart, apart, 0, far)[::2] == (Recipe(), 8)
+
+
+def test_train_with_minutes_says_what_the_final_pass_found(trained):
+    assert "The final pass tried 8 of 8" in run("train", trained.folder, "--minutes", 60).stderr
+    assert [stage.name for stage in trained.model().card.stages] == ["final pass", "regression"]
+    assert trained.model().card.validation_iou
+
+
+def test_the_final_pass_needs_labels_to_hold_back(project, caplog):
+    project.add_labels("a", [("tumor", Box(900, 700, 99, 99)), ("stroma", Box(700, 700, 99, 99))])
+    assert project.train(minutes=1).id == project.train().id
+    assert "two slides" in caplog.text
+
+
+def test_a_slide_of_other_tissue_is_flagged_and_a_new_patients_is_not(really_trained, real_study):
+    y, x = np.indices((700, 700))
+    cords = np.sin(x / 5 + 3 * np.sin(y / 20))[..., None] > 0
+    brown = np.uint8(np.where(cords, (120, 80, 40), (205, 205, 225)))
+    other = write_pyramid(real_study / "other.tiff", [brown], 2)
+    assert really_trained.segment(real_study / "maps", ["d", other], formats=()).unfamiliar == [
+        "other"
+    ]
