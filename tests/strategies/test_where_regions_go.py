@@ -5,7 +5,7 @@ import shutil
 import cv2
 import numpy as np
 import pytest
-from making import write_pyramid
+from making import configured, write_pyramid
 from PIL import Image
 
 from histoloop import Grid, Project
@@ -71,9 +71,8 @@ def test_a_rare_class_is_found_in_three_rounds_and_flaws_and_glass_are_passed_by
         Image.fromarray(truths[name]).save(tmp_path / "truth" / f"{name}.png")
     everything = np.array(list(truths.values()))
     assert (everything == RARE).sum() / (everything > 0).sum() == pytest.approx(0.01, abs=0.001)
-    Project.create(
-        tmp_path / "base", tmp_path / "slides", CLASSES, region_um=200, um_per_px=2
-    ).embed()
+    base = Project.create(tmp_path / "base", tmp_path / "slides", CLASSES, region_um=200)
+    configured(base, um_per_px=3, scales=1).embed()
 
     for seed in range(4):
         project, regions = Project(shutil.copytree(tmp_path / "base", tmp_path / str(seed))), []

@@ -140,7 +140,7 @@ def summarise(
 
     members = defaultdict(list)
     for name in slides:
-        if site := site_of[name]:
+        if site := site_of.get(name):
             members[site].append(name)
     sites = {site: SiteScores(members[site], *together(members[site])) for site in sorted(members)}
     return Evaluation(model, *together(list(slides)), slides, sites)

@@ -14,6 +14,7 @@ from histoloop.strategies.view import POINTS, Pool, SlideView
 _POOL_SIZE = 2000
 _MOST_A_SLIDE = 1024
 _LEAST_TISSUE = 0.5
+_MOST_GLASS = 0.6  # The blank rim around tissue is not skipped, but is not worth labelling.
 _SUMMARY_POINTS = 12  # Cells that are read each way across a region.
 _RULE_VERSION = 2
 
@@ -58,7 +59,10 @@ def candidates(slide: EmbeddedSlide, region_um: float) -> tuple[Integers, Floats
             flawed = slide.flaws()
         except SlideError:  # Its drive is away, but its features can still be chosen from.
             return corners, means, np.zeros(len(boxes), np.float32)
-        flaws = np.array([flawed[slide.grid.window(box)].mean() for box in boxes], np.float32)
+        blank = [slide.known_glass[slide.grid.window(box)].mean() > _MOST_GLASS for box in boxes]
+        # A cell more all round, for the fringe of a flaw that fills no cell.
+        near = [flawed[slide.grid.window(box, margin=1)].mean() for box in boxes]
+        flaws = np.maximum(near, blank).astype(np.float32)
         with replacing(path) as partial, partial.open("wb") as file:
             np.savez(file, corners=corners, summaries=means.astype(np.float16), flaws=flaws)
     with np.load(path) as saved:

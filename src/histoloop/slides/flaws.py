@@ -16,7 +16,7 @@ _DARK_RED_DENSITY, _DARK_RED_RATIO = 1.6, 0.85
 _MOST_INK_SHARE = 0.25
 # A fold is two or three layers of the tissue around it: denser, but in the same proportions.
 _SURROUNDINGS_UM, _LEAST_FOLD_RATIO, _LEAST_COSINE = 700, 1.7, 0.994
-_LEAST_FOLD_UM = 400
+_LEAST_FOLD_UM, _FOLD_REACH_UM = 400, 300
 
 
 def find_flaws(rgb: Bytes, um_per_px: float) -> Flags:
@@ -39,14 +39,17 @@ def _folds(rgb: Bytes, densities: Floats, um_per_px: float) -> Flags:
     around = _densities(np.asarray(cv2.medianBlur(rgb, 2 * reach + 1), np.uint8))
     own, usual = np.linalg.norm(densities, axis=2), np.linalg.norm(around, axis=2)
     thick = (own > _LEAST_FOLD_RATIO * usual) & (around.mean(axis=2) > _LEAST_TISSUE_DENSITY)
-    thick &= (densities * around).sum(axis=2) > _LEAST_COSINE * own * usual
-    _, patches, statistics, _ = cv2.connectedComponentsWithStats(thick.astype(np.uint8))
+    alike = thick & ((densities * around).sum(axis=2) > _LEAST_COSINE * own * usual)
+    _, patches, statistics, _ = cv2.connectedComponentsWithStats(alike.astype(np.uint8))
     width, height, area = statistics[:, cv2.CC_STAT_WIDTH : cv2.CC_STAT_AREA + 1].T
     length = np.hypot(width, height)
     # A round patch is more likely a follicle or a nest.
     long = (length * um_per_px >= _LEAST_FOLD_UM) & (length**2 >= 5 * area)
-    folds: Flags = thick & long[np.asarray(patches, np.int32)]
-    return folds
+    folds = (alike & long[np.asarray(patches, np.int32)]).astype(np.uint8)
+    # Where it crosses other tissue, a fold is still thick, but of another colour.
+    near = cv2.distanceTransform(1 - folds, cv2.DIST_L2, 3) <= _FOLD_REACH_UM / um_per_px
+    found: Flags = thick & near
+    return found
 
 
 def _densities(rgb: Bytes) -> Floats:

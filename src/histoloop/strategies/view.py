@@ -34,7 +34,7 @@ class Pool:
     corners: Integers  # (n, 4)
     summaries: Floats  # (n, components): the mean features.
     points: Floats  # (n, POINTS², components): of cells evenly spread over it; 0 where skipped.
-    flaws: Floats  # (n,): the share that is ink or fold.
+    flaws: Floats  # (n,): the share that is ink or fold, or 1 if it is mostly glass.
 
     def __len__(self) -> int:
         return len(self.slides)
