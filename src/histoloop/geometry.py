@@ -150,11 +150,12 @@ def doubt_of(probabilities: Floats) -> Floats:
 
 
 def squared_distances(these: Floats, those: Floats) -> Floats:
-    """Between each row of one array and each of another."""
-    distances: Floats = these @ (-2 * those.T)
-    distances += np.einsum("ij,ij->i", these, these)[:, None]
-    distances += np.einsum("ij,ij->i", those, those)
-    return np.maximum(distances, 0, out=distances)
+    """Between each row of one array and each of another. Rounding may leave one just below 0."""
+    # The lengths ride along in the one product, which saves two passes over the result.
+    left = np.c_[these, np.einsum("ij,ij->i", these, these), np.ones(len(these), np.float32)]
+    right = np.c_[-2 * those, np.ones(len(those), np.float32), np.einsum("ij,ij->i", those, those)]
+    distances: Floats = left @ right.T
+    return distances
 
 
 def overlapping(corners: Integers | Doubles, area: Box | Grid) -> Flags:

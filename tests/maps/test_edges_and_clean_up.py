@@ -87,5 +87,8 @@ def test_clean_up_is_off_by_default_and_spares_what_a_reader_drew(trained, tmp_p
     areas, notes = pieces("--smallest-island", 25_000, "--smallest-hole", 25_000)
     assert areas[areas < 20_000].tolist() == [pytest.approx(4 * 144)]
     assert "25000" in notes["clean_up"]
+    assert "less islands under 25000" in (tmp_path / "areas.csv").read_text()
+    once = trained.map("d").cleaned(25_000)
+    assert once.cleaned(0, 1).areas() == once.areas() != trained.map("d").areas()
     with pytest.raises(HistoloopError, match="no area"):
         trained.segment(tmp_path, smallest_hole_um2=-1)

@@ -142,3 +142,16 @@ def test_a_mistake_in_the_settings_is_named(project, line, message):
     (project.folder / "histoloop.toml").write_text(line)
     with pytest.raises(HistoloopError, match=message):
         Project(project.folder)
+
+
+def test_a_site_in_another_letter_case_is_the_same_site(project, study):
+    (study / "sites.csv").write_text("path,site\nslides/a.tiff,North\nslides/b.tiff,NORTH\n")
+    project.add(study / "sites.csv")
+    assert [slide.site for slide in project.status().slides] == ["North", "North", None, None]
+
+
+def test_labels_on_a_test_slide_are_no_reason_to_train_again(trained, study):
+    trained.import_labels(study / "truth/d.png")
+    assert not trained.status().labels_changed
+    trained.import_labels(study / "truth/a.png")
+    assert trained.status().labels_changed

@@ -15,7 +15,7 @@ from histoloop.errors import BatchError, count, some
 
 if TYPE_CHECKING:
     from histoloop import Audit, Candidate, Evaluation, Model, Region, Status, Study
-    from histoloop.evaluation.metrics import Spread
+    from histoloop.evaluation.metrics import SITE_CAVEAT, Spread
     from histoloop.project.catalog import Added
     from histoloop.project.importing import Imported
     from histoloop.project.segmenting import Segmented
@@ -157,6 +157,11 @@ def evaluation(scores: Evaluation) -> None:
                 for name, s in [*own.pooled.classes.items(), ("(mean)", own.pooled.mean)]
             ),
         )
+        print(f"\n{SITE_CAVEAT}")
+        if siteless := scores.slides.keys() - {
+            s for own in scores.sites.values() for s in own.slides
+        }:
+            print(f"With no site: {some(sorted(siteless))}.")
     if scores.audit:
         _audit(scores.audit)
 
@@ -168,7 +173,7 @@ def _audit(audit: Audit) -> None:
         f"{count(sample.slides, 'slide')}\n"
     )
     _table(
-        ("class", "IoU on the test slides' tissue (95% interval)"),
+        ("class", "IoU by area, not by pixels (95% interval)"),
         [*audit.classes.items(), ("(mean)", audit.mean)],
     )
     if audit.earlier:

@@ -26,8 +26,8 @@ class Interval:
     high: float
 
     def __str__(self) -> str:
-        estimate = "not met" if self.estimate is None else f"{self.estimate:.2f}"
-        return f"{estimate} ({self.low:.2f} to {self.high:.2f})"
+        estimate = "not met" if self.estimate is None else f"{self.estimate:z.2f}"
+        return f"{estimate} ({self.low:z.2f} to {self.high:z.2f})"
 
 
 class Bootstrap:

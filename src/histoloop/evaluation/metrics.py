@@ -12,6 +12,8 @@ from histoloop.geometry import Bytes, Grid, Integers
 from histoloop.labels.classes import UNKNOWN, TissueClass
 from histoloop.labels.raster import Raster
 
+SITE_CAVEAT = "A site's score counts only what is labelled. From a few regions, it can be far off."
+
 
 @dataclass(frozen=True)
 class Score:

@@ -63,7 +63,7 @@ class Cleaned:
         # One point wider, for the fringe that a piece has on a finer grid.
         self._was = cv2.erode(np.where(small, values, UNKNOWN), np.ones((3, 3), np.uint8))
         np.copyto(self._was, values, where=small)
-        self._small = small
+        self._small, self.changed = small, int(np.count_nonzero(self._now != values))
 
     def values(self, grid: Grid) -> Bytes:
         values, (rows, columns) = self._raster.values(grid), self.grid.nearest(grid)

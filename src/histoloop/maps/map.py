@@ -1,5 +1,6 @@
 """A slide's segmentation."""
 
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -26,6 +27,8 @@ from histoloop.methods import Predictor
 from histoloop.methods.card import Card
 from histoloop.progress import Advance
 from histoloop.slides.tissue import TissueSlide
+
+log = logging.getLogger(__name__)
 
 # Outlines are traced at this many points to a cell of the model, then simplified by about one.
 _TRACE_POINTS, _TRACE_TOLERANCE = 4, 1.0
@@ -93,8 +96,11 @@ class Map:
             least = math.sqrt(box.width * box.height / _MOST_CLEANING_POINTS)
             grid = Grid.about(box, max(self._trace_step, least))
             glass = next((c.value for c in self.classes if c.id == self._glass), None)
-            cleaned._classes = Cleaned(self._stitched, grid, clean_up, glass, self.slide.um_per_px)
-            cleaned.provenance = self.provenance | {"clean_up": str(clean_up)}
+            cleaned._classes = Cleaned(self._classes, grid, clean_up, glass, self.slide.um_per_px)
+            steps = filter(None, [self.provenance.get("clean_up"), str(clean_up)])
+            cleaned.provenance = self.provenance | {"clean_up": "; ".join(steps)}
+            mm2 = self.slide.mm2(cleaned._classes.changed * grid.step_x * grid.step_y)
+            log.info("Clean-up changed %.3g mm² of %s.", mm2, self.slide.name)
         return cleaned
 
     @property

@@ -1,14 +1,14 @@
 """Gathering a model's probabilities for a slide block by block, and reading them at any scale."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from tempfile import TemporaryFile
 
 import cv2
 import numpy as np
 
-from histoloop.geometry import Box, Bytes, Floats, Grid
+from histoloop.geometry import Box, Bytes, Floats, Grid, within
 from histoloop.labels.classes import UNKNOWN, TissueClass
 from histoloop.maps.edges import REACH, Edges
 from histoloop.methods import Predictor
@@ -21,6 +21,7 @@ _MOST_BYTES_IN_MEMORY = 2**28
 _BLOCK = 520
 # The likeliest of n classes has at least 255 / n. One that never nears that is left out.
 _NEGLIGIBLE = 128
+_COARSEST_GUIDED = 1.9  # In the guide's pixels. Edges move by less than a coarser grid shows.
 
 
 @dataclass(frozen=True)
@@ -67,26 +68,33 @@ class Stitched:
         winners = self.winners[window]
         if (winners == winners[0, 0]).all():
             return np.uint8(winners[0, 0])
-        spread = self._spreader(cells, grid)
-        likelihoods = (
-            (value, spread(plane.astype(np.float32)))
-            for value, plane in zip(self.class_values, planes, strict=True)
-            if int(plane.max()) * len(planes) >= _NEGLIGIBLE
-        )
-        values = _likeliest(likelihoods, grid)
+        likely = planes.max(axis=(1, 2)) >= min(_NEGLIGIBLE / len(planes), planes.max())
+        classes, fields, on = self.class_values[likely], list(planes[likely].astype("f4")), cells
+        if self.guide and grid.step_x < _COARSEST_GUIDED * self.guide.grid.step_x:
+            fields, on = _along_edges(fields, cells, self.guide, grid)
+            # Only the classes that win somewhere are worth enlarging further.
+            leaders = np.bincount(_likeliest(enumerate(fields), on).ravel())[:UNKNOWN].nonzero()[0]
+            classes, fields = classes[leaders], [fields[index] for index in leaders]
+        if len(classes) == 1:
+            values = np.full(grid.shape, classes[0])
+        else:
+            enlarged = (self.spread(field, on, grid) for field in fields)
+            values = _likeliest(zip(classes, enlarged, strict=True), grid)
         if (winners == UNKNOWN).any():
             values[winners[cells.nearest(grid)] == UNKNOWN] = UNKNOWN
         return values
 
-    def _spreader(self, cells: Grid, grid: Grid) -> Callable[[Floats], Floats]:
-        if not self.guide:
-            return lambda plane: self.spread(plane, cells, grid)
-        window = self.guide.grid.window(cells)
-        pixels = self.guide.grid[window]
-        edges = Edges(self.guide.tones[window], cells.step_x / pixels.step_x)
-        return lambda plane: self.spread(
-            edges.followed(self.spread(plane, cells, pixels)), pixels, grid
-        )
+
+def _along_edges(
+    planes: Sequence[Floats], cells: Grid, guide: Preview, area: Grid
+) -> tuple[list[Floats], Grid]:
+    """Each plane's lead over the first, plus 512, on the guide's pixels around the area."""
+    window, inner = guide.grid.window(cells), guide.grid.window(area, margin=1)
+    pixels = guide.grid[window]
+    edges = Edges(guide.tones[window], cells.step_x / pixels.step_x)
+    leads = (edges.followed(Stitched.spread(p - planes[0], cells, pixels)) for p in planes[1:])
+    level = np.full(guide.grid[inner].shape, 512, np.float32)
+    return [level, *(level + lead[within(inner, window)] for lead in leads)], guide.grid[inner]
 
 
 def stitch(
@@ -123,7 +131,7 @@ def _margin(guide: Preview | None) -> int:
     return 1 + REACH * bool(guide)
 
 
-def _likeliest(planes: Iterable[tuple[np.uint8, Bytes | Floats]], grid: Grid) -> Bytes:
+def _likeliest(planes: Iterable[tuple[np.uint8 | int, Bytes | Floats]], grid: Grid) -> Bytes:
     """The value of the highest plane in each cell, or 255 where all are zero."""
     # Plane by plane: `argmax` is slow along so short an axis.
     values, best = np.full(grid.shape, UNKNOWN, np.uint8), np.zeros(grid.shape, np.float32)

@@ -54,6 +54,8 @@ def search(cells: Cells, unlabelled: Cells, seed: int, deadline: float) -> Searc
                 best, scores = recipe, trial
             tried, slowest = tried + 1, max(slowest, monotonic() - started)
             advance(1)
+    if not tried:
+        return Search(best, scores, tried)
     before, after = _mean_iou(usual.confusion), _mean_iou(scores.confusion)
     outcome = (
         f"The best raised mean IoU on held-back labels from {before:.3f} to {after:.3f}."

@@ -35,15 +35,17 @@ class Head:
     def __call__(self, features: Floats) -> Floats:
         """Probabilities (n, classes) of cells (n, components)."""
         batches = np.array_split(features, 1 + len(features) // _BATCH)
-        return np.vstack([softmax(np.hstack([b, self.likeness(b)]), self.weights) for b in batches])
+        linear, kernel, bias = np.split(self.weights, [features.shape[1], len(self.weights) - 1])
+        return np.vstack([softmax(b @ linear + self.likeness(b) @ kernel + bias) for b in batches])
 
     def distances(self, features: Floats) -> Floats:
         """Squared, (n, landmarks)."""
         return squared_distances(features[:, : self.landmarks.shape[1]], self.landmarks)
 
     def likeness(self, features: Floats) -> Floats:
-        likeness: Floats = np.exp(-self.sharpness * self.distances(features))
-        return likeness
+        exponents = self.distances(features)
+        exponents *= -self.sharpness
+        return np.exp(exponents, out=exponents)
 
 
 def fit_head(

@@ -10,10 +10,10 @@ _MOST_STEPS = 100
 _NEVER = -1e4  # The bias of a class that has no labels.
 
 
-def softmax(features: Floats, weights: Floats) -> Floats:
-    """Probabilities (n, classes). The last row of `weights` is the bias."""
+def softmax(logits: Floats) -> Floats:
+    """Probabilities (n, classes)."""
     # NumPy reduces far faster across rows than along a short last axis.
-    logits = np.ascontiguousarray((features @ weights[:-1] + weights[-1]).T)
+    logits = np.ascontiguousarray(logits.T)
     odds = np.exp(logits - logits.max(axis=0))
     probabilities: Floats = (odds / odds.sum(axis=0)).T
     return probabilities
@@ -27,7 +27,7 @@ def balanced(targets: Floats) -> Floats:
 
 
 def fit_softmax(features: Floats, targets: Floats, ridge: float) -> Floats:
-    """Weights (features + 1, classes). `targets` (n, classes) is each class's weight in a cell."""
+    """Weights (features + 1, classes), the bias last. `targets` is (n, classes)."""
     from scipy.optimize import minimize
 
     seen, total = targets.sum(axis=0) > 0, float(targets.sum())
@@ -37,7 +37,7 @@ def fit_softmax(features: Floats, targets: Floats, ridge: float) -> Floats:
 
     def loss_and_gradient(flat: Doubles) -> tuple[float, Doubles]:
         weights = flat.reshape(shape).astype(np.float32)
-        probabilities = softmax(features, weights)
+        probabilities = softmax(features @ weights[:-1] + weights[-1])
         loss = -(targets * np.log(probabilities + 1e-30)).sum(dtype=np.float64)
         loss += ridge / 2 * np.square(weights[:-1]).sum(dtype=np.float64)
         errors = probabilities * cell_weights - targets

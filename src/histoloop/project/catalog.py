@@ -56,9 +56,14 @@ class Catalog:
             before = {e.id: e for e in map(_entry, connection.execute("SELECT * FROM slides"))}
             by_name = {same_name_key(entry.name): entry for entry in before.values()}
             entries, undecided = dict(before), set()
+            sites = {same_name_key(e.site): e.site for e in before.values() if e.site}
             for item in opened:
                 old = by_name.get(same_name_key(item.slide.name))
                 entry = _listed(item, old, len(entries) + 1)
+                if entry.site:  # Another letter case is not another site.
+                    entry = replace(
+                        entry, site=sites.setdefault(same_name_key(entry.site), entry.site)
+                    )
                 entries[entry.id] = entry
                 if not old and not item.listing.split:
                     undecided.add(entry.id)

@@ -80,7 +80,9 @@ def import_labels(
             if changed := shapes != earlier:
                 workspace.log.append(edit, shapes)
             if content.model:
-                log.info("%s is a model's map: it is trained on, but is never truth.", file.name)
+                log.info(
+                    "%s is a model's map: it may be trained on, but is never truth.", file.name
+                )
             layer = flatten(shapes)
             _warn_of_placing(workspace, file, entry, layer, labels)
             names = _names(labels)
@@ -132,7 +134,7 @@ def _warn_of_placing(
     workspace: Workspace, file: Path, entry: Entry, layer: Layer, labels: Labels
 ) -> None:
     if entry.split == "test" and layer:
-        log.info("%s is a test slide: its labels are scored against, never trained on.", entry.name)
+        log.info("%s is a test slide: its labels are never trained on.", entry.name)
     glass_class = workspace.cohort.glass_class(labels)
     tissue = [p for c, polygons in layer.items() if c > 0 and c != glass_class for p in polygons]
     if not tissue or not workspace.settings.skip_glass:

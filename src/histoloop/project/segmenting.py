@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from histoloop.errors import OutputError, SlideError, count, finish_batch, some
-from histoloop.labels.formats import writers_for
+from histoloop.labels.formats import WRITERS, writers_for
 from histoloop.maps.cleaning import CleanUp
 from histoloop.maps.outputs import OutputFolder
 from histoloop.progress import Advance, part_of, progress
@@ -75,12 +75,17 @@ def write_maps(
                 slide_map = slide_map.cleaned(*astuple(clean_up))
                 result.unfamiliar.extend([slide.name] * slide_map.is_unfamiliar)
                 result.areas[slide.name] = slide_map.areas()
-                table.add(slide.name, result.areas[slide.name], slide_map.provenance["model"])
+                made_by = slide_map.provenance["model"] + f" less {clean_up}" * bool(clean_up)
+                table.add(slide.name, result.areas[slide.name], made_by)
                 for ending in endings:
                     result.files.append(slide_map.write(folder, slide.name + ending))
                     advance((1 - _EMBEDDING_SHARE) / len(endings))
             except (SlideError, OutputError) as error:
                 failed.append(str(error))
+    others = {writer.ending for writer in WRITERS.values()} - set(endings)
+    earlier = sorted(name + ending for name in result.areas for ending in others)
+    if earlier := [name for name in earlier if (folder.path / name).exists()]:
+        log.warning("%s: from an earlier run, and perhaps not as in areas.csv.", some(earlier))
     if result.unfamiliar:
         log.warning(
             "Unlike any slide that was labelled: %s. Check those maps, or label there.",

@@ -50,7 +50,7 @@ class Status:
     open_regions: int
     model: str | None  # The one that maps and scores use.
     pinned_round: int | None
-    labels_changed: bool  # Since the last model.
+    labels_changed: bool  # On training slides, since the last model.
 
 
 def status(workspace: Workspace) -> Status:
@@ -78,6 +78,7 @@ def status(workspace: Workspace) -> Status:
     rounds = workspace.database.query("SELECT model, log_position FROM rounds ORDER BY number")
     training = [entry for entry in entries if entry.split == "train"]
     regions = regions_on(workspace.database, training)
+    learnt = workspace.log.snapshot(rounds[-1]["log_position"] if rounds else 0)
     return Status(
         str(workspace.folder),
         workspace.settings.model_dump(),
@@ -88,5 +89,5 @@ def status(workspace: Workspace) -> Status:
         len(still_open(regions, len(rounds) + 1, training, labels)),
         read_card(file).id if (file := chosen_file(workspace)) else None,
         pinned_round(workspace),
-        labels.position > (rounds[-1]["log_position"] if rounds else 0),
+        any(labels.revision(entry) != learnt.revision(entry) for entry in training),
     )

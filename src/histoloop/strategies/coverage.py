@@ -57,7 +57,7 @@ class _Chooser:
         self._pool = pool = cohort.pool
         spread = np.median(squared_distances(pool.summaries[::8], pool.summaries))
         self._bandwidth = max(_BANDWIDTH * float(spread), 1e-6)
-        self.appeal = 1 - self.likeness(cohort.skipped.summaries).max(axis=1, initial=0)
+        self.appeal = 1 - self.likeness(cohort.skipped.summaries).max(axis=1, initial=0).clip(0, 1)
         self.appeal[pool.flaws > _MOST_FLAWED_SHARE] *= _FLAWED_APPEAL
         self.chosen: list[int] = []
         self._free = np.ones(len(pool), bool)

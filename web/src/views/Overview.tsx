@@ -131,7 +131,10 @@ function Rounds({ rounds, chosen }: Pick<Summary, "rounds" | "chosen">) {
         <p>A round ends each time that you have labelled {study.value.batch} regions.</p>
       )}
       {rounds.length > 0 && (
-        <small>Overlap is with labels that were held back. It needs a class on two slides.</small>
+        <small>
+          Overlap is with labels that were held back. It needs a class on two slides, and often
+          falls as the regions get harder. To compare rounds, use the audit.
+        </small>
       )}
       {chosen && (
         <p id="chosen">

@@ -5,7 +5,7 @@ from dataclasses import astuple
 from itertools import product
 
 from histoloop.evaluation.comparison import compare
-from histoloop.evaluation.metrics import MEASURES, Score, Scores, Spread
+from histoloop.evaluation.metrics import MEASURES, SITE_CAVEAT, Score, Scores, Spread
 from histoloop.evaluation.report.table import Cell, Table
 from histoloop.evaluation.study import Arm, CurvePoint, RoundSummary, Study, scores_in
 
@@ -63,8 +63,8 @@ def classes(study: Study, number: int) -> Table:
         for name in _names(study)
     ]
     caption = (
-        "Each class against the rest, over all test pixels, as mean ± SD over runs. A class that "
-        "was never mapped has no precision, and is left out of that mean."
+        "Each class against the rest, over labelled test pixels, as mean ± SD over runs. A class "
+        "that was never mapped has no precision, and is left out of that mean."
     )
     columns = ("arm", "round", "class", "IoU", "Dice", *MEASURES[2:])
     return Table(f"{number}-classes.csv", caption, columns, rows)
@@ -109,7 +109,7 @@ def sites(study: Study, number: int) -> Table:
             own = [_of(run.sites[site].pooled, name) for run in runs]
             spreads = Spread.of([s.iou for s in own]), Spread.of([s.dice for s in own])
             rows.append((str(arm), site, len(first.slides), name, *spreads))
-    caption = "After the last round: each site's test pixels pooled, as mean ± SD over runs."
+    caption = f"After the last round, pooled, as mean ± SD over runs. {SITE_CAVEAT}"
     columns = ("arm", "site", "slides", "class", "IoU", "Dice")
     return Table(f"{number}-sites.csv", caption, columns, rows)
 
