@@ -152,8 +152,9 @@ def doubt_of(probabilities: Floats) -> Floats:
 def squared_distances(these: Floats, those: Floats) -> Floats:
     """Between each row of one array and each of another. Rounding may leave one just below 0."""
     # The lengths ride along in the one product, which saves two passes over the result.
-    left = np.c_[these, np.einsum("ij,ij->i", these, these), np.ones(len(these), np.float32)]
-    right = np.c_[-2 * those, np.ones(len(those), np.float32), np.einsum("ij,ij->i", those, those)]
+    left, right = (np.ones((len(each), these.shape[1] + 2), np.float32) for each in (these, those))
+    left[:, :-2], left[:, -2] = these, np.einsum("ij,ij->i", these, these)
+    right[:, :-2], right[:, -1] = -2 * those, np.einsum("ij,ij->i", those, those)
     distances: Floats = left @ right.T
     return distances
 

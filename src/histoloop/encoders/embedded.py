@@ -42,8 +42,8 @@ class EmbeddedSlide(TissueSlide):
     def unread_mm2(self) -> float:
         return self.slide.mm2(np.count_nonzero(self.store.unread) * self.grid.step_x**2)
 
-    @property
-    def preview(self) -> Preview:
+    def make_preview(self) -> Preview:
+        """It reads the slide only the first time."""
         return cached_preview(self.slide, self._preview_um_per_px, self.cache)
 
     def flaws(self) -> Flags:
@@ -61,7 +61,7 @@ class EmbeddedSlide(TissueSlide):
             return
         from histoloop.encoders.embedding import embed
 
-        self.flaws()  # Made now, so that a slide whose tiles are done is ready for anything.
+        self.make_preview()  # Now, so that a slide whose tiles are done is ready for anything.
         tiling = self.space.tiling
         runner = runner_for(self.space.weights, tiling.tile_cells // tiling.scales, device)
         self.store = FeatureStore(self.cache, self.slide, self.space, runner.precision)

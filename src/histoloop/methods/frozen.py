@@ -62,7 +62,7 @@ class FrozenPredictor:
         return Probabilities(slide.grid[wanted], values)
 
     def guide(self, slide: EmbeddedSlide) -> Preview | None:
-        return slide.preview if self._follows_edges else None
+        return slide.make_preview() if self._follows_edges else None
 
     def is_unfamiliar(self, slide: EmbeddedSlide) -> bool:
         return is_unfamiliar(self.head, self._usual, tissue_sample(slide))

@@ -14,7 +14,7 @@ from histoloop.methods.softmax import balanced, fit_softmax, softmax
 _LANDMARK_COMPONENTS = 64
 # Neighbouring cells are alike, so their evidence grows more slowly than their number.
 _CELLS_AT_UNIT_RIDGE, _LEAST_RIDGE = 300, 0.5
-_BATCH = 2048  # Cells that stay in the processor's cache.
+_BATCH = 512  # Cells that stay in the processor's cache.
 _SURE = 0.8
 
 

@@ -1,5 +1,7 @@
 """The `embed` step: every slide's features, ready for the rounds to come."""
 
+from contextlib import suppress
+
 from histoloop.errors import OutputError, SlideError, finish_batch
 from histoloop.maps.outputs import OutputFolder
 from histoloop.project.pool import candidates
@@ -17,6 +19,8 @@ def embed(
         slide = slides[entry.id]
         if entry.split == "train":  # Summarised now, so that the first round is as quick as any.
             candidates(slide, workspace.settings.region_um)
+        with suppress(SlideError):  # Its features are done, even if its drive is now away.
+            slide.make_preview()
         if pictures:
             from histoloop.maps.overlay import GLASS_ENDING, write_glass_picture
 
