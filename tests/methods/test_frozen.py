@@ -1,11 +1,13 @@
 from time import monotonic
 
 import numpy as np
+import pytest
 from making import run, write_pyramid
 
 from histoloop import Box
 from histoloop.methods.cells import Cells
 from histoloop.methods.final_pass import search
+from histoloop.methods.glance import for_picture
 from histoloop.methods.head import Recipe, fit_head
 
 
@@ -56,3 +58,14 @@ def test_a_slide_of_other_tissue_is_flagged_and_a_new_patients_is_not(really_tra
     assert really_trained.segment(real_study / "maps", ["d", other], formats=()).unfamiliar == [
         "other"
     ]
+
+
+def test_a_glance_gives_the_models_own_view_of_the_cells_that_it_samples(trained):
+    slide, predictor = trained.map("d").tissue, trained.model().predictor
+    assert for_picture(predictor, slide, slide.slide.grid(4)) is predictor
+    glance = for_picture(predictor, slide, slide.slide.grid(35))
+    cells, values = glance.probabilities(slide, Box(300, 200, 1748, 900))
+    assert cells.step_x == 3 * slide.grid.step_x
+    sampled = slide.grid.nearest(cells)
+    expected = predictor.head(slide.store.at(*sampled).reshape(-1, 128)).reshape(values.shape)
+    assert values == pytest.approx(expected * ~slide.skipped[sampled][..., None], abs=1e-4)

@@ -10,6 +10,7 @@ from histoloop.geometry import Box, Bytes, Grid
 from histoloop.labels.history import Purpose
 from histoloop.maps.layers import LabelPicture, doubt_layer, map_layer
 from histoloop.maps.map import Map, Reading
+from histoloop.methods.glance import for_picture
 from histoloop.parallel import core_count
 from histoloop.project.entry import Entry
 from histoloop.project.label_log import Labels
@@ -101,6 +102,8 @@ class Viewer:
                 "That area is too large to map on demand.\nUse `histoloop segment`."
             )
         predictor = model.predictor.on(self._workspace.settings.device)
+        if isinstance(slide, EmbeddedSlide):
+            predictor = for_picture(predictor, slide, grid)
         return Map(slide, predictor, model.card, lambda share: None, reading, area)
 
     def _labelled(self, entry: Entry) -> tuple[Reading, LabelPicture]:

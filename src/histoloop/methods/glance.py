@@ -1,0 +1,43 @@
+"""A frozen model that looks at only some cells, for pictures too small to show them all."""
+
+import numpy as np
+
+from histoloop.encoders.embedded import EmbeddedSlide
+from histoloop.geometry import Box, Grid, Probabilities
+from histoloop.methods import Predictor
+from histoloop.methods.frozen import FrozenPredictor
+
+_PIXELS_A_SAMPLE = 2.5
+
+
+class Glance(FrozenPredictor):
+    """Each of its cells is `every` of the slide's each way, and is as the middle one."""
+
+    def __init__(self, predictor: FrozenPredictor, every: int) -> None:
+        super().__init__(predictor.arrays())
+        self._every = every
+
+    def cells(self, slide: EmbeddedSlide) -> Grid:
+        return Grid.of_cells(slide.slide.box, slide.grid.step_x * self._every)
+
+    def probabilities(self, slide: EmbeddedSlide, area: Box | Grid) -> Probabilities:
+        cells = self.cells(slide)
+        cells = cells[cells.window(area)]
+        window, (rows, columns) = slide.grid.window(cells), slide.grid.nearest(cells)
+        usable = slide.usable(window)[rows - window[0].start, columns - window[1].start]
+        values, (r, c) = (
+            np.zeros((*cells.shape, self.head.weights.shape[1]), "f4"),
+            usable.nonzero(),
+        )
+        values[r, c] = self.head(slide.store.at(rows[r, 0], columns[c]))
+        return Probabilities(cells, values)
+
+    def guide(self, slide: EmbeddedSlide) -> None:
+        return None
+
+
+def for_picture(predictor: Predictor, slide: EmbeddedSlide, pixels: Grid) -> Predictor:
+    every = int(_PIXELS_A_SAMPLE * pixels.step_x / slide.grid.step_x)
+    if every > 1 and isinstance(predictor, FrozenPredictor):
+        return Glance(predictor, every)
+    return predictor
