@@ -80,7 +80,7 @@ def test_a_full_disk_gets_a_message_and_leaves_the_project_whole(trained, tmp_pa
         shutil.rmtree(trained.folder / "cache")
 
     def fill_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
     arguments = step, trained.folder, *more.get(step, [])
     assert "disk" in run(*arguments, ok=False, preexec_fn=fill_disk).stderr

@@ -31,7 +31,8 @@ def test_a_format_1_project_opens_whole_and_goes_on(stored):
     old = Model.load(project.export_model(stored / "old.safetensors"))
     assert old.id == "f81232291934b72c"
     # int8 arithmetic differs a little between processors.
-    assert (project.map("a").values() == np.array(Image.open(stored / "map.png"))).mean() > 0.99
+    values = old.segment(stored / "slides/a.tiff").values()
+    assert (values == np.array(Image.open(stored / "map.png"))).mean() > 0.99
     assert not project.map("a").is_unfamiliar
     assert project.train().space.id == old.space.id
 

@@ -8,7 +8,7 @@ import psutil
 from making import labelled, run
 from PIL import Image
 
-from histoloop import Project
+from histoloop import Box, Project
 
 
 def send(server, kind, slide, **fields):
@@ -97,8 +97,10 @@ def test_what_is_accepted_is_the_map_on_screen_and_not_the_newest(serve, trained
         return np.asarray(Image.open(io.BytesIO(answer.content)))[..., :3]
 
     on_screen = layer("map", shown)
-    fill(server, state, {"slide": 1, "box": {"x": 0, "y": 0, "width": 2048, "height": 1536}}, 5)
-    newest = server.state(lambda state: state["model"] != shown)["model"]
+    newest = shown
+    for name in "abc":
+        trained.add_labels(name, [("necrosis", Box(0, 0, 2048, 1536))])
+        newest = server.state(lambda state, last=newest: state["model"] != last)["model"]
     assert (layer("map", newest) == on_screen).all(axis=2).mean() < 0.9
     send(server, "accept", slide, box=box, model=shown)
     assert (layer("map", newest) == on_screen).all(axis=2).mean() > 0.99

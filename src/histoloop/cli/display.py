@@ -15,7 +15,7 @@ from histoloop.errors import BatchError, count, some
 
 if TYPE_CHECKING:
     from histoloop import Audit, Candidate, Evaluation, Model, Region, Status, Study
-    from histoloop.evaluation.metrics import SITE_CAVEAT, Spread
+    from histoloop.evaluation.metrics import Spread
     from histoloop.project.catalog import Added
     from histoloop.project.importing import Imported
     from histoloop.project.segmenting import Segmented
@@ -135,6 +135,8 @@ def segmented(result: Segmented, out: Path) -> None:
 
 
 def evaluation(scores: Evaluation) -> None:
+    from histoloop.evaluation.metrics import SITE_CAVEAT
+
     pooled = scores.pooled.classes.items()
     rows = [(name, score, scores.over_slides.classes[name]) for name, score in pooled]
     rows.append(("(mean)", scores.pooled.mean, scores.over_slides.mean))

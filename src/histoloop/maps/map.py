@@ -78,15 +78,9 @@ class Map:
             tissue, predictor, card, self.classes, self._reading.merges, area, advance
         )
         self._classes: Raster = self._stitched
-        self._predictor, self._glass = (
-            predictor,
-            self._reading.merges.get(card.glass_class or 0, card.glass_class),
-        )
-
-    @property
-    def is_unfamiliar(self) -> bool:
-        """True if the slide is unlike every slide that the model's labels came from."""
-        return self._predictor.is_unfamiliar(self.tissue)
+        self._glass = self._reading.merges.get(card.glass_class or 0, card.glass_class)
+        # Whether the slide is unlike those that the model's labels came from.
+        self.is_unfamiliar = area is None and predictor.is_unfamiliar(tissue)
 
     def cleaned(self, smallest_island_um2: float = 0, smallest_hole_um2: float = 0) -> "Map":
         """The map less the model's smaller islands and holes. Readers' labels stay as they are."""

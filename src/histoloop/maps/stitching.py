@@ -108,6 +108,8 @@ def stitch(
 ) -> Stitched:
     """In terms of `classes`, which may have been added to or merged since the model was trained."""
     cells, guide = predictor.cells(slide), predictor.guide(slide)
+    if guide and not area:  # A whole map may outlive the cache.
+        guide = Preview(guide.grid, np.array(guide.tones))
     cells = cells[cells.window(area, _margin(guide))] if area else cells
     value_of = {c.id: c.value for c in classes}
     values = np.array([value_of[merges.get(own.id, own.id)] for own in card.classes], np.uint8)
