@@ -132,7 +132,7 @@ class Map:
         step = self._stitched.grid.step_x / _TRACE_POINTS
         # An area is small, and can afford outlines as fine as a viewer draws them.
         grid = (
-            Grid.about(area, max(min(step, area.width / 256), max(area.width, area.height) / 2048))
+            Grid.about(area, max(min(step, area.width / 512), max(area.width, area.height) / 2048))
             if area
             else Grid.about(self.slide.box, self._trace_step)
         )
