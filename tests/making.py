@@ -8,8 +8,16 @@ import numpy as np
 import shapely
 import tifffile
 
-from histoloop import Box, Project, Slide
+from histoloop import Box, Grid, Project, Slide
 from histoloop.slides.slide import Scan
+
+
+class ArrayRaster:
+    def __init__(self, values):
+        self._values, self.grid = values, Grid(*values.shape, 1, 1)
+
+    def values(self, grid):
+        return self._values[self.grid.nearest(grid)]
 
 
 def save_encoder(folder, architecture, arguments):

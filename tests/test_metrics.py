@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from making import ArrayRaster
 from sklearn.metrics import (
     accuracy_score,
     f1_score,
@@ -9,7 +10,6 @@ from sklearn.metrics import (
     roc_auc_score,
 )
 
-from histoloop import Grid
 from histoloop.evaluation.comparison import compare
 from histoloop.evaluation.metrics import confusion, outcomes, summarise
 from histoloop.evaluation.roc import Roc, tally
@@ -18,20 +18,15 @@ from histoloop.labels.classes import parse_classes
 CLASSES = parse_classes("a,b,c,absent")[0]
 
 
-class Array:
-    def __init__(self, values):
-        self._values, self.grid = values, Grid(*values.shape, 1, 1)
-
-    def values(self, grid):
-        return self._values[self.grid.nearest(grid)]
-
-
 @pytest.mark.parametrize("seed", range(5))
 def test_scores_match_scikit_learn(seed):
     rng = np.random.default_rng(seed)
     choices = np.array([0, 1, 2, 255], np.uint8)
     pairs = {name: rng.choice(choices, (2, size, 30)) for name, size in (("x", 9), ("y", 40))}
-    counts = {n: outcomes(confusion(Array(t), Array(g)), CLASSES) for n, (t, g) in pairs.items()}
+    counts = {
+        n: outcomes(confusion(ArrayRaster(t), ArrayRaster(g)), CLASSES)
+        for n, (t, g) in pairs.items()
+    }
     scores = summarise("model", counts, CLASSES, dict.fromkeys(counts))
 
     def expected(metric, truth, guess):

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 import shapely
-from making import run
+from making import ArrayRaster, run
 from scipy import ndimage
 
 from histoloop import Box, Grid, HistoloopError
@@ -46,19 +46,11 @@ def test_any_part_of_a_guided_map_is_as_in_the_whole(seed):
     assert (slide_map.values(PIXELS[window]) != slide_map.values(PIXELS)[window]).mean() < 1e-3
 
 
-class Picture:
-    def __init__(self, values):
-        self._values, self.grid = values, Grid(*values.shape, 1, 1)
-
-    def values(self, grid):
-        return self._values[self.grid.nearest(grid)]
-
-
 @pytest.mark.parametrize("seed", range(10))
 def test_clean_up_changes_the_small_pieces_and_nothing_else(seed):
     rng = np.random.default_rng(seed)
     values = ndimage.gaussian_filter(rng.normal(size=(4, 80, 80)), (0, 2, 2)).argmax(axis=0)
-    picture, small = Picture(np.uint8([0, 1, 2, 255])[values]), np.zeros((80, 80), bool)
+    picture, small = ArrayRaster(np.uint8([0, 1, 2, 255])[values]), np.zeros((80, 80), bool)
     for value, least in enumerate([60, 30, 30]):
         pieces = ndimage.label(values == value)[0]
         for piece in (pieces == number for number in range(1, pieces.max() + 1)):
