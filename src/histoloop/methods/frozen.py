@@ -51,9 +51,7 @@ class FrozenPredictor:
         usable = slide.usable(wider)
         rows, columns = np.nonzero(usable)
         values = np.zeros((*usable.shape, self.head.weights.shape[1]), np.float32)
-        for start in range(0, len(rows), 2000):  # Batches that stay in the processor's cache.
-            r, c = rows[start : start + 2000], columns[start : start + 2000]
-            values[r, c] = self.head(slide.store.at(r + wider[0].start, c + wider[1].start))
+        values[usable] = self.head.at(slide.store, rows + wider[0].start, columns + wider[1].start)
         inner = within(wanted, wider)
         values = _smoothed(values, self._smoothing)[inner]
         # Normalising again makes up for neighbours that were skipped.

@@ -1,5 +1,7 @@
 """A frozen model that looks at only some cells, for pictures too small to show them all."""
 
+import math
+
 import numpy as np
 
 from histoloop.encoders.embedded import EmbeddedSlide
@@ -7,7 +9,7 @@ from histoloop.geometry import Box, Grid, Probabilities
 from histoloop.methods import Predictor
 from histoloop.methods.frozen import FrozenPredictor
 
-_PIXELS_A_SAMPLE = 2.5
+_LEAST_PIXELS_A_SAMPLE = 2.5
 
 
 class Glance(FrozenPredictor):
@@ -25,11 +27,9 @@ class Glance(FrozenPredictor):
         cells = cells[cells.window(area)]
         window, (rows, columns) = slide.grid.window(cells), slide.grid.nearest(cells)
         usable = slide.usable(window)[rows - window[0].start, columns - window[1].start]
-        values, (r, c) = (
-            np.zeros((*cells.shape, self.head.weights.shape[1]), "f4"),
-            usable.nonzero(),
-        )
-        values[r, c] = self.head(slide.store.at(rows[r, 0], columns[c]))
+        values = np.zeros((*cells.shape, self.head.weights.shape[1]), np.float32)
+        down, across = usable.nonzero()
+        values[usable] = self.head.at(slide.store, rows[down, 0], columns[across])
         return Probabilities(cells, values)
 
     def guide(self, slide: EmbeddedSlide) -> None:
@@ -37,7 +37,7 @@ class Glance(FrozenPredictor):
 
 
 def for_picture(predictor: Predictor, slide: EmbeddedSlide, pixels: Grid) -> Predictor:
-    every = int(_PIXELS_A_SAMPLE * pixels.step_x / slide.grid.step_x)
+    every = math.ceil(_LEAST_PIXELS_A_SAMPLE * pixels.step_x / slide.grid.step_x)
     if every > 1 and isinstance(predictor, FrozenPredictor):
         return Glance(predictor, every)
     return predictor

@@ -4,11 +4,14 @@ The features alone carry a class over to tissue that is unlike the labels. Landm
 sample of the labelled cells, let a class have several looks.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
-from histoloop.geometry import Floats, squared_distances
+from histoloop.encoders.store import FeatureStore
+from histoloop.geometry import Floats, Integers, squared_distances
 from histoloop.methods.softmax import balanced, fit_softmax, softmax
 
 _LANDMARK_COMPONENTS = 64
@@ -34,9 +37,19 @@ class Head:
 
     def __call__(self, features: Floats) -> Floats:
         """Probabilities (n, classes) of cells (n, components)."""
-        batches = np.array_split(features, 1 + len(features) // _BATCH)
-        linear, kernel, bias = np.split(self.weights, [features.shape[1], len(self.weights) - 1])
-        return np.vstack([softmax(b @ linear + self.likeness(b) @ kernel + bias) for b in batches])
+        return self._batched(len(features), features.__getitem__)
+
+    def at(self, store: FeatureStore, rows: Integers, columns: Integers) -> Floats:
+        """Probabilities (n, classes) of stored cells."""
+        return self._batched(len(rows), lambda part: store.at(rows[part], columns[part]))
+
+    def _batched(self, n: int, read: Callable[[slice], Floats]) -> Floats:
+        linear, kernel, bias = np.split(self.weights, [-1 - len(self.landmarks), -1])
+        logits = np.empty((n, self.weights.shape[1]), np.float32)
+        for start in range(0, n, _BATCH):
+            cells = read(part := slice(start, start + _BATCH))
+            logits[part] = cells @ linear + self.likeness(cells) @ kernel
+        return softmax(logits + bias)
 
     def distances(self, features: Floats) -> Floats:
         """Squared, (n, landmarks)."""
@@ -45,7 +58,7 @@ class Head:
     def likeness(self, features: Floats) -> Floats:
         exponents = self.distances(features)
         exponents *= -self.sharpness
-        return np.exp(exponents, out=exponents)
+        return np.asarray(cv2.exp(exponents)) if exponents.size else exponents  # 5× NumPy's speed.
 
 
 def fit_head(
