@@ -1,42 +1,82 @@
 """A real server, and a reader's hands on a real browser."""
 
+import io
 import re
 import shutil
 import subprocess
 import time
 from urllib.parse import urlsplit
+from uuid import uuid4
 
 import httpx
+import numpy as np
 from making import command
+from PIL import Image
+
+PASSWORD = "haematoxylin & eosin"
+
+
+class Client(httpx.Client):
+    def __init__(self, address, **options):
+        super().__init__(base_url=address, timeout=120, trust_env=False, **options)
+
+    def ask(self, path, **body):
+        answer = self.post(f"api/{path}", json=body)
+        assert answer.is_success, answer.text
+        return answer.json()
+
+    def state(self, until=lambda state: True, seconds=120):
+        state, deadline = self.get("api/state").json(), time.monotonic() + seconds
+        while not until(state):
+            assert time.monotonic() < deadline, state
+            state = self.get("api/state", params={"since": state["version"]}).json()
+        return state
+
+    def edit(self, kind, slide=None, **fields):
+        on = {"slide": slide["id"], "scan": slide["scan"]} if slide else {}
+        return self.post("api/edits", json={"kind": kind, "id": uuid4().hex} | on | fields)
+
+    def upload(self, files, **details):
+        """Sends what the server lacks of these paths, by name, and gives the upload's id."""
+        offered = [{"path": name, "size": path.stat().st_size} for name, path in files.items()]
+        upload = self.ask("uploads", files=offered, **details)
+        for index, path in enumerate(files.values()):
+            with path.open("rb") as file:
+                file.seek(upload["received"][index])
+                while part := file.read(4_000_000):
+                    url = f"api/uploads/{upload['id']}/{index}?offset={file.tell() - len(part)}"
+                    assert self.put(url, content=part).json() == file.tell()
+        return upload["id"]
 
 
 class Server:
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, *options):
+        self.folder, self.options = folder, options
         self.start()
 
     def start(self):
-        arguments = command("serve", self.folder, "--no-browser")
+        arguments = command("serve", self.folder, "--no-browser", *self.options)
         self.process = subprocess.Popen(arguments, stdout=subprocess.PIPE, encoding="utf-8")
         self.link = re.search(r"http\S+", self.process.stdout.readline())[0]
-        self.origin, self.token = self.link.split("/?token=")
-        self.port = urlsplit(self.link).port
-        headers = {"Authorization": f"Bearer {self.token}"}
-        self.client = httpx.Client(
-            base_url=self.origin, headers=headers, timeout=120, trust_env=False
-        )
+        address = urlsplit(self.link)
+        self.origin, self.port = f"{address.scheme}://{address.netloc}", address.port
+        self.token = address.query.removeprefix("token=")
+        self.client = Client(self.origin, headers={"Authorization": f"Bearer {self.token}".strip()})
+
+    def join(self, link, **options):
+        """A client that has taken up an invitation."""
+        address, token = link.split("#invitation=")
+        client = Client(address, **options)
+        client.ask("password", token=token, password=PASSWORD)
+        return client
 
     def kill(self):
         self.client.close()
         with self.process:
             self.process.kill()
 
-    def state(self, until=lambda state: True, seconds=120):
-        state, deadline = self.client.get("/api/state").json(), time.monotonic() + seconds
-        while not until(state):
-            assert time.monotonic() < deadline, state
-            state = self.client.get("/api/state", params={"since": state["version"]}).json()
-        return state
+    def state(self, until=lambda state: True):
+        return self.client.state(until)
 
 
 def launch_chromium(playwright):
@@ -83,6 +123,10 @@ class Reader:
     def new_map(self, old):
         others = "".join(f':not([data-drawn="{each}"])' for each in ("", "no map", old))
         return self.page.locator(f".viewer[data-drawn]{others}").get_attribute("data-drawn")
+
+    def screen(self):
+        picture = self.page.locator(".viewer").screenshot(scale="css")
+        return np.asarray(Image.open(io.BytesIO(picture)).convert("RGB")).astype(int)
 
     def saved(self):
         self.page.get_by_text("All saved").wait_for()

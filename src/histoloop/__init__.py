@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from histoloop.errors import BatchError as BatchError
     from histoloop.errors import HistoloopError as HistoloopError
     from histoloop.errors import SlideError as SlideError
+    from histoloop.evaluation.agreement import Agreement as Agreement
     from histoloop.evaluation.audit import Audit as Audit
     from histoloop.evaluation.metrics import Evaluation as Evaluation
     from histoloop.evaluation.study import Study as Study
@@ -19,10 +20,13 @@ if TYPE_CHECKING:
     from histoloop.project.regions import Region as Region
     from histoloop.project.status import Status as Status
     from histoloop.server import serve as serve
+    from histoloop.server.accounts import Accounts as Accounts
     from histoloop.slides.slide import Slide as Slide
 
 # Imported on first use, so that `--help` and the decoder processes start at once.
 _HOMES = {
+    "Accounts": "server.accounts",
+    "Agreement": "evaluation.agreement",
     "Audit": "evaluation.audit",
     "BatchError": "errors",
     "Box": "geometry",

@@ -6,9 +6,8 @@ import shapely
 from making import random_polygon
 
 from histoloop import Grid
-from histoloop.labels.classes import ERASED, EXCLUDED, UNSURE
+from histoloop.labels.classes import ERASED
 from histoloop.labels.coverage import Outline
-from histoloop.labels.fusion import fuse
 from histoloop.labels.raster import Painting
 from histoloop.labels.shapes import Shape, all_polygons, area_of, flatten, polygons_of
 from histoloop.labels.tracing import trace
@@ -86,12 +85,3 @@ def test_the_last_shape_over_a_point_decides_it(seed):
 def test_a_ring_that_crosses_itself_keeps_both_loops():
     bow = shapely.Polygon([(0, 0), (10, 10), (10, 0), (0, 10)])
     assert area_of(flatten([Shape(1, bow)])[1]) == 50
-
-
-def test_readers_vote_where_they_overlap():
-    def band(left, right):
-        return [shapely.box(left, 0, right, 1)]
-
-    fused = fuse([{1: band(0, 10)}, {2: band(5, 20)}, {1: band(8, 12), EXCLUDED: band(19, 21)}])
-    areas = {meaning: area_of(polygons) for meaning, polygons in fused.items()}
-    assert areas == {1: 5 + 2, UNSURE: 3 + 2, 2: 7, EXCLUDED: 2}

@@ -8,7 +8,7 @@ from serving import Reader, Server, launch_chromium
 @pytest.fixture
 def serve():
     servers = []
-    yield lambda folder: servers.append(Server(folder)) or servers[-1]
+    yield lambda *arguments: servers.append(Server(*arguments)) or servers[-1]
     for server in servers:
         server.kill()
 
@@ -16,6 +16,17 @@ def serve():
 @pytest.fixture
 def server(serve, project):
     return serve(project.folder)
+
+
+@pytest.fixture
+def shared(serve, trained):
+    """A shared server. `owner` is signed in, and `invite` gives a client for someone else."""
+    server = serve(trained.folder, "--owner", "Owner")
+    server.owner = server.join(server.link)
+    server.invite = lambda name, **how: server.join(
+        server.owner.ask("people/invite", name=name, **how)
+    )
+    return server
 
 
 @pytest.fixture(scope="module")
@@ -32,17 +43,18 @@ def browser():
 
 @pytest.fixture
 def sit(browser):
-    """Opens a tab on a server. A test's tabs share one browser profile."""
+    """Opens a tab on a server. Tabs share one browser profile, unless given a link of their own."""
     readers, addresses, contexts = [], [], []
 
-    def open_tab(server, **options):
-        if not contexts:
+    def open_tab(server, link=None, **options):
+        if link or not contexts:
             contexts.append(browser.new_context(viewport={"width": 1280, "height": 720}, **options))
-            contexts[0].on("request", lambda request: addresses.append(request.url))
-        readers.append(Reader(contexts[0].new_page(), server.link))
+            contexts[-1].on("request", lambda request: addresses.append(request.url))
+        readers.append(Reader(contexts[-1].new_page(), link or server.link))
         return readers[-1]
 
     yield open_tab
-    contexts[0].close()
+    for context in contexts:
+        context.close()
     assert [error for reader in readers for error in reader.errors] == []
     assert [url for url in addresses if not url.startswith(("http://127.0.0.1:", "data:"))] == []

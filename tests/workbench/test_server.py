@@ -11,14 +11,9 @@ from PIL import Image
 from histoloop import Box, Project
 
 
-def send(server, kind, slide, **fields):
-    edit = {"kind": kind, "id": uuid4().hex, "slide": slide["id"], "scan": slide["scan"]} | fields
-    return server.client.post("/api/edits", json=edit)
-
-
 def fill(server, state, region, meaning):
     (slide,) = (slide for slide in state["slides"] if slide["id"] == region["slide"])
-    return send(server, "fill", slide, box=region["box"], meaning=meaning).json()["position"]
+    return server.client.edit("fill", slide, box=region["box"], meaning=meaning).json()["position"]
 
 
 def test_only_the_links_holder_gets_in_and_only_from_its_own_page(server):
@@ -55,14 +50,16 @@ def test_bad_requests_are_refused_and_a_repeat_is_saved_once(server, project):
         {"points": [[1, 1]] * 50_001},
         {"id": "../x"},
     ):
-        assert send(server, "stroke", slide, **dab | wrong).status_code in (400, 422)
+        assert server.client.edit("stroke", slide, **dab | wrong).status_code in (400, 422)
     assert server.client.post("/api/edits", content=bytes(4_000_001)).status_code == 413
     tiles = f"/api/slides/1/{slide['scan']}"
     for path in ("image/256/0/99/0", "image/256/24/0/0", "map/256/0/0/0?model=../../x"):
         assert server.client.get(f"{tiles}/{path}").status_code in (400, 404)
     assert labelled(project) == {}
     id = uuid4().hex
-    answers = [send(server, "stroke", slide, **dab, id=id, seconds=7).json() for _ in range(2)]
+    answers = [
+        server.client.edit("stroke", slide, **dab, id=id, seconds=7).json() for _ in range(2)
+    ]
     assert answers == [{"position": 1}] * 2
     assert server.client.get("/api/overview").json()["seconds"] == 7
 
@@ -102,7 +99,7 @@ def test_what_is_accepted_is_the_map_on_screen_and_not_the_newest(serve, trained
         trained.add_labels(name, [("necrosis", Box(0, 0, 2048, 1536))])
         newest = server.state(lambda state, last=newest: state["model"] != last)["model"]
     assert (layer("map", newest) == on_screen).all(axis=2).mean() < 0.9
-    send(server, "accept", slide, box=box, model=shown)
+    server.client.edit("accept", slide, box=box, model=shown)
     assert (layer("map", newest) == on_screen).all(axis=2).mean() > 0.99
     assert (layer("labels") == on_screen).all(axis=2).mean() > 0.9
 

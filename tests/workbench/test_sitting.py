@@ -1,5 +1,4 @@
 import csv
-import io
 import json
 import zipfile
 
@@ -7,18 +6,12 @@ import numpy as np
 import pytest
 import shapely
 from making import labelled, write_pyramid
-from PIL import Image
 from playwright.sync_api import expect
 
 from histoloop import Project
 
 STROKE = (-100, -40), (0, 30), (100, -40)
 REGION_MM2 = 0.32**2
-
-
-def screen(reader):
-    picture = reader.page.locator(".viewer").screenshot(scale="css")
-    return np.asarray(Image.open(io.BytesIO(picture)).convert("RGB")).astype(int)
 
 
 def download(reader, name):
@@ -38,12 +31,12 @@ def test_a_whole_sitting(sit, server, project):
 
     # A second class changes the map on screen, beyond the stroke itself.
     reader.press("v")
-    before = screen(reader)
+    before = reader.screen()
     reader.press("3", "l")
     reader.drag((-150, 60), (150, 60), (150, 180), (-150, 180))
     reader.new_map(first)
     reader.press("v")
-    assert (np.abs(screen(reader) - before).max(axis=2) > 10).mean() > 0.1
+    assert (np.abs(reader.screen() - before).max(axis=2) > 10).mean() > 0.1
     two_strokes = labelled(project)
 
     reader.press("Control+z")
@@ -75,12 +68,12 @@ def test_a_whole_sitting(sit, server, project):
     reader.page.get_by_label("Slide").select_option(label="d (test)")
     reader.page.wait_for_timeout(500)
     assert (
-        screen(reader)[250:550, 300:700].std(axis=(0, 1)).max() < 1
+        reader.screen()[250:550, 300:700].std(axis=(0, 1)).max() < 1
     )  # Not the last slide's pixels.
     server.start()
     reader.saved()
     reader.new_map("")
-    assert screen(reader)[250:550, 300:700].std(axis=(0, 1)).max() > 10
+    assert reader.screen()[250:550, 300:700].std(axis=(0, 1)).max() > 10
 
     reader.click("Overview")
     rows = list(csv.DictReader(download(reader, "Areas").read_text("utf-8").splitlines()))
@@ -113,7 +106,7 @@ def test_a_stroke_lands_on_the_pixels_under_the_pointer_at_every_zoom(
     for _ in range(4):
         page.wait_for_timeout(400)
         reader.drawn()
-        red, _, blue = screen(reader).transpose(2, 0, 1)
+        red, _, blue = reader.screen().transpose(2, 0, 1)
         marker = middle(blue - red > 160)
         frame = page.locator(".viewer").bounding_box()
         page.mouse.click(*(marker + np.array([frame["x"], frame["y"]])))
@@ -126,7 +119,7 @@ def test_a_stroke_lands_on_the_pixels_under_the_pointer_at_every_zoom(
         page.wait_for_timeout(400)
         reader.drawn()
         reader.page.get_by_label("Labels opacity").fill("1")
-        red, _, blue = screen(reader).transpose(2, 0, 1)
+        red, _, blue = reader.screen().transpose(2, 0, 1)
         assert np.abs(middle(red - blue > 200) - marker).max() < 2
         reader.press("Control+z")
         reader.saved()

@@ -15,6 +15,7 @@ import { note, record, step } from "./history";
 import { landing, outbox, submit } from "./outbox";
 import {
   attempt,
+  compared,
   meaning,
   page,
   painting,
@@ -122,7 +123,9 @@ export function paint({ id, scan }: Slide, stroke: Stroke) {
   waiting.value = false; // The view must not jump away from under the reader's pen.
   shown.value = { ...shown.value, labels: true };
   const place = { slide: id, box: boundsOf(stroke) };
-  record({ kind: "stroke", slide: id, scan, ...stroke }, "a stroke", place);
+  const kind = page.value === "agreement" ? "ruling" : "stroke";
+  if (kind === "ruling") compared.value = { layer: "fused", reader: "" };
+  record({ kind, slide: id, scan, ...stroke }, `a ${kind}`, place);
 }
 
 export function fillRest() {
@@ -142,9 +145,14 @@ export function accept() {
   const model = viewer.modelOnScreen;
   if (study.value.audit.some((each) => each.slide === here.on.slide && overlap(each.box, here.box)))
     return say("This is in an audit region, so label it by hand.");
+  if (isBlind(here.place)) return say("This region is labelled blind, so it has no map.");
   if (!model) return say("There is no map on screen to accept.");
   record({ kind: "accept", ...here.on, model, box: here.box }, "accepting the map", here.place);
   say("Accepted. Paint over whatever is wrong.");
+}
+
+export function isBlind({ slide, box }: Place): boolean {
+  return slideOf(slide)?.hidden.some((hidden) => overlap(hidden, box)) ?? false;
 }
 
 export function makeRegion() {
@@ -168,7 +176,7 @@ export function undo(back = true) {
 }
 
 export function find([x, y]: Point) {
-  if (page.value === "audit") return say("Look-alikes are on the Label page.");
+  if (page.value !== "label") return say("Look-alikes are on the Label page.");
   lookalikes.value = "searching";
   attempt(async () => {
     try {
@@ -181,7 +189,7 @@ export function find([x, y]: Point) {
 }
 
 /** A key must not label something that the reader cannot see. */
-function regionInView() {
+export function regionInView() {
   const here = region.value;
   const on = slideOf(here?.slide);
   if (here && on && viewer.sees(here)) {

@@ -19,6 +19,21 @@ export interface Slide {
   ready: boolean;
   problem: string | null;
   revision: string;
+  /** Blind regions, in which there is no map. */
+  hidden: Box[];
+}
+
+export type Role = "owner" | "reader" | "viewer";
+export type Me = { name: string; role: Role; neutral: boolean };
+
+export interface Upload {
+  id: string;
+  name: string;
+  size: number;
+  reader: string;
+  state: "receiving" | "checking" | "added" | "refused";
+  problem: string | null;
+  slides: number[];
 }
 
 export interface Download {
@@ -31,6 +46,11 @@ export interface Download {
 export interface Study {
   version: string;
   project: string;
+  me: Me;
+  shared: boolean;
+  /** Those who have labelled, and the log's end, unless only one's own work may be known. */
+  readers: string[];
+  everyones_position: number;
   name: string;
   region_um: number;
   position: number;
@@ -49,6 +69,7 @@ export interface Study {
   embedding_progress: Progress | null;
   problems: string[];
   downloads: Record<string, Download>;
+  uploads: Upload[];
 }
 
 export const ERASED = -1;
@@ -58,7 +79,8 @@ export const EXCLUDED = -3;
 export type Stroke = { meaning: number; points: Point[]; radius: number };
 type OnSlide = { slide: number; scan: string };
 export type Change =
-  | ({ kind: "stroke" } & OnSlide & Stroke)
+  | ({ kind: "stroke" | "ruling" } & OnSlide & Stroke)
+  | ({ kind: "settle"; side: string | number; box: Box } & OnSlide)
   | ({ kind: "fill"; meaning: number; box: Box } & OnSlide)
   | ({ kind: "accept"; model: string; box: Box } & OnSlide)
   | { kind: "undo"; target: string }
@@ -69,32 +91,46 @@ export type Edit = Change & { id: string; seconds: number };
 
 /** The server understood, and said no. Any other failure may pass by itself. */
 export class Refusal extends Error {}
+export class SignedOut extends Error {}
 
 let project: string | undefined;
 
-/** From here on, a server of any other project turns this page away. */
+/** From here on, a server of any other project, or another account's session, turns this page away. */
 export function belongTo(key: string) {
   project = key;
 }
 
-export async function ask<T>(path: string, body?: unknown, signal?: AbortSignal): Promise<T> {
+export function ask<T>(path: string, body?: unknown, signal?: AbortSignal): Promise<T> {
+  return request(path, body === undefined ? "GET" : "POST", JSON.stringify(body), signal);
+}
+
+export async function request<T>(
+  path: string,
+  method: string,
+  body?: string | ArrayBuffer,
+  signal?: AbortSignal,
+): Promise<T> {
   const response = await fetch(`api/${path}`, {
-    method: body === undefined ? "GET" : "POST",
+    method,
     headers: {
-      "Content-Type": "application/json",
+      "Content-Type": typeof body === "object" ? "application/octet-stream" : "application/json",
       ...(project && { "Histoloop-Project": project }),
     },
-    body: JSON.stringify(body),
+    body,
     signal,
   }).catch(() => {
     throw new Error("The server cannot be reached.");
   });
   if (response.ok) return (await response.json()) as T;
-  const refused = [400, 404, 413, 422, 500].includes(response.status);
+  if (response.headers.get("WWW-Authenticate") === "Session")
+    throw new SignedOut(await response.text());
+  // A proxy answers for a server that is down, with a page of its own.
+  if ([502, 504].includes(response.status)) throw new Error("The server cannot be reached.");
+  const refused = [400, 403, 404, 413, 422, 500].includes(response.status);
   throw new (refused ? Refusal : Error)(await response.text());
 }
 
-export type Layer = "image" | "labels" | "map" | "doubt";
+export type Layer = "image" | "labels" | "map" | "doubt" | "fused" | "differences";
 
 export function layerUrl(slide: Slide, layer: Layer): string {
   return `api/slides/${slide.id}/${slide.scan}/${layer}`;

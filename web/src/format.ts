@@ -16,3 +16,8 @@ export function count(number: number, noun: string): string {
 export function percent(share: number): string {
   return `${Math.round(100 * share)}%`;
 }
+
+export function bytes(size: number): string {
+  const [unit, name] = size >= 1e9 ? [1e9, "GB"] : size >= 1e6 ? [1e6, "MB"] : [1e3, "kB"];
+  return `${(size / unit).toLocaleString("en", { maximumSignificantDigits: 3 })} ${name}`;
+}

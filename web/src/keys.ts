@@ -1,6 +1,7 @@
 // The keyboard. The help lists this same table.
 
 import * as act from "./actions";
+import { agreementKey } from "./agreement";
 import { EXCLUDED, UNSURE } from "./api";
 import { auditKey } from "./audit";
 import { gradeKey } from "./grading";
@@ -84,8 +85,9 @@ function handle(event: KeyboardEvent): boolean {
   if (key === "?") return (helping.value = true);
   if (page.value === "grade" && gradeKey(key)) return true;
   if (page.value === "audit" && auditKey(key, event)) return true;
+  if (page.value === "agreement" && agreementKey(key, event)) return true;
   if (page.value === "label" && key === "N" && event.shiftKey) return (act.previous(), true);
-  const viewing = page.value === "grade" ? SHORTCUTS.View : [];
+  const viewing = ["label", "grade", "agreement"].includes(page.value) ? SHORTCUTS.View : [];
   const shortcut = (painting.value ? Object.values(SHORTCUTS).flat() : viewing)?.find(
     ([own]) => own === key,
   );

@@ -1,7 +1,9 @@
 import "ol/ol.css";
 import "./style.css";
+import "./views/sharing.css";
 import { render } from "preact";
 import { followQueue } from "./actions";
+import { followAgreement } from "./agreement";
 import { followAudit } from "./audit";
 import { followGrading } from "./grading";
 import { listenToKeys } from "./keys";
@@ -20,4 +22,5 @@ watchOutbox();
 followQueue();
 followGrading();
 followAudit();
+followAgreement();
 void follow();

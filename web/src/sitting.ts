@@ -4,11 +4,36 @@ import { computed, effect, type Signal, signal } from "@preact/signals";
 import { EXCLUDED, type Place, type Region, UNSURE } from "./api";
 import { slideOf, study } from "./study";
 
-export type Page = "label" | "audit" | "grade" | "overview" | "classes";
+export type Page =
+  "label" | "audit" | "grade" | "agreement" | "overview" | "uploads" | "classes" | "people";
 export type Tool = "brush" | "eraser" | "lasso" | "polygon" | "pan" | "find";
 export type Overlay = "map" | "doubt" | "labels";
 
+export const pages = computed(() => {
+  const { me, shared, readers } = study.value;
+  const [labels, owns] = [me.role !== "viewer", me.role === "owner"];
+  const open: [Page, string, boolean][] = [
+    ["label", labels ? "Label" : "Slides", true],
+    ["grade", "Grade", labels],
+    ["audit", "Audit", owns || (labels && study.value.audit.length > 0)],
+    ["agreement", "Agreement", me.role !== "reader" && (shared || readers.length > 1)],
+    ["overview", "Overview", true],
+    ["uploads", "Upload", labels],
+    ["classes", "Classes", owns],
+    ["people", "People", owns && shared],
+  ];
+  return open.filter(([, , isOpen]) => isOpen);
+});
+
 export const page = remembered<Page>("page", "label");
+effect(() => {
+  if (!pages.value.some(([key]) => key === page.value)) page.value = "label";
+});
+/** What the Agreement page shows: where readers differ, their fusion, or one of them. */
+export const compared = signal<{ layer: "fused" | "differences"; reader: string }>({
+  layer: "differences",
+  reader: "",
+});
 export const tool = remembered<Tool>("tool", "brush");
 /** In screen pixels. */
 export const brushRadius = remembered("brush", 12);
@@ -23,9 +48,13 @@ export const notice = signal<string | null>(null);
 export const graded = signal<(Place & { model: string }) | null>(null);
 
 /** Before an audit has regions, its page shows a training slide, which must not be painted. */
-export const painting = computed(
-  () => page.value === "label" || (page.value === "audit" && study.value.audit.length > 0),
-);
+export const painting = computed(() => {
+  const { me, audit } = study.value;
+  if (page.value === "agreement") return me.role === "owner";
+  return (
+    me.role !== "viewer" && (page.value === "label" || (page.value === "audit" && audit.length > 0))
+  );
+});
 
 export const slide = computed(() => slideOf(slideId.value ?? undefined) ?? study.value.slides[0]);
 

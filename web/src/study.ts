@@ -1,17 +1,23 @@
 // The project as the server last described it.
 
 import { signal } from "@preact/signals";
-import { ask, belongTo, pause, type Slide, type Study } from "./api";
+import { ask, belongTo, pause, SignedOut, type Slide, type Study } from "./api";
+import { enter, invitation } from "./views/Door";
+
+// A link that differs only after its # does not load the page again.
+addEventListener("hashchange", () => location.reload());
 
 export const study = signal(await first());
 /** Why the server is not answering, while it is not. */
 export const trouble = signal<string | null>(null);
+export const signedOut = signal(false);
 
 export function slideOf(id: number | undefined): Slide | undefined {
   return study.value.slides.find((slide) => slide.id === id);
 }
 
 async function first(): Promise<Study> {
+  if (invitation()) await enter();
   for (;;) {
     try {
       const found = await ask<Study>("state");
@@ -20,7 +26,7 @@ async function first(): Promise<Study> {
       return found;
     } catch (error) {
       document.body.textContent = (error as Error).message;
-      await pause(2000);
+      await (error instanceof SignedOut ? enter() : pause(2000));
     }
   }
 }
@@ -35,9 +41,9 @@ export async function follow() {
       const since = trouble.value ? "" : study.value.version;
       const next = await ask<Study>(`state?since=${since}`, undefined, AbortSignal.timeout(60_000));
       if (next.version !== study.value.version) study.value = next;
-      trouble.value = null;
+      [trouble.value, signedOut.value] = [null, false];
     } catch (error) {
-      trouble.value = (error as Error).message;
+      [trouble.value, signedOut.value] = [(error as Error).message, error instanceof SignedOut];
       await pause(1000);
     }
   }

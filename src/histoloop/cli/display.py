@@ -63,7 +63,7 @@ def regions(found: Sequence[Region], out: Path | None) -> None:
     if not found:
         print("No region is open.")
         return
-    _table(
+    table(
         ("region", "slide", "x", "y", "width", "height", "reason"),
         ((r.number, r.slide, *astuple(r.box), r.reason) for r in found),
     )
@@ -83,7 +83,7 @@ def candidates(found: Sequence[Candidate]) -> None:
     if not found:
         print("No candidate is free.")
         return
-    _table(
+    table(
         ("candidate", "slide", "x", "y", "width", "height"),
         ((c.number, c.slide, *astuple(c.box)) for c in found),
     )
@@ -108,10 +108,10 @@ def imported(results: Sequence[Imported]) -> None:
 def trained(model: Model) -> None:
     card = model.card
     print(f"Round {card.round} is closed. Its model is {model.id}.\n")
-    _table(
+    table(
         ("class", "labelled mm²", "IoU on held-back labels"),
         (
-            (name, f"{mm2:.3g}", _score(card.validation_iou.get(name)))
+            (name, f"{mm2:.3g}", score(card.validation_iou.get(name)))
             for name, mm2 in card.labelled_mm2.items()
         ),
     )
@@ -141,20 +141,20 @@ def evaluation(scores: Evaluation) -> None:
     rows = [(name, score, scores.over_slides.classes[name]) for name, score in pooled]
     rows.append(("(mean)", scores.pooled.mean, scores.over_slides.mean))
     print(f"Model {scores.model} on {count(len(scores.slides), 'test slide')}\n")
-    _table(
+    table(
         ("class", "IoU, pooled", "Dice, pooled", "IoU, over slides", "Dice, over slides"),
         (
-            (name, _score(s.iou), _score(s.dice), _spread(o.iou), _spread(o.dice))
+            (name, score(s.iou), score(s.dice), _spread(o.iou), _spread(o.dice))
             for name, s, o in rows
         ),
     )
     print("\nOver slides, the last row averages each slide's own mean, not the rows above.")
     if scores.sites:
         print("\nBy site\n")
-        _table(
+        table(
             ("site", "slides", "class", "IoU, pooled", "Dice, pooled"),
             (
-                (site, len(own.slides), name, _score(s.iou), _score(s.dice))
+                (site, len(own.slides), name, score(s.iou), score(s.dice))
                 for site, own in scores.sites.items()
                 for name, s in [*own.pooled.classes.items(), ("(mean)", own.pooled.mean)]
             ),
@@ -174,13 +174,13 @@ def _audit(audit: Audit) -> None:
         f"\nBlind audit: {sample.regions} of {count(sample.drawn, 'random region')}, on "
         f"{count(sample.slides, 'slide')}\n"
     )
-    _table(
+    table(
         ("class", "IoU by area, not by pixels (95% interval)"),
         [*audit.classes.items(), ("(mean)", audit.mean)],
     )
     if audit.earlier:
         print()
-        _table(
+        table(
             ("earlier round", "labelled mm²", "mean IoU", "gain since"),
             ((r.round, f"{r.labelled_mm2:.3g}", r.mean, r.gain) for r in audit.earlier),
         )
@@ -189,7 +189,7 @@ def _audit(audit: Audit) -> None:
 
 def simulation(result: Study) -> None:
     print(f"Test mean IoU, as mean ± SD of {count(len({p.seed for p in result.points}), 'seed')}\n")
-    _table(
+    table(
         ("method, strategy", "round", "regions", "labelled mm²", "grades", "pooled", "over slides"),
         (
             (
@@ -209,14 +209,14 @@ def status(now: Status, project: Path) -> None:
     )
     print(f"{project}: {_slide_counts(now)}; {count(now.rounds, 'round')} closed{model}.")
     print(_scale(now) + "\n")
-    _table(
+    table(
         ("class", "value", "labelled mm²"),
         ((c.name, c.value, f"{c.labelled_mm2:.3g}") for c in now.classes),
     )
     print()
     # In a long list, the slides that need attention must not be the ones that are cut.
     shown = sorted(now.slides, key=lambda slide: not _notes(slide))[:_MOST_SLIDE_ROWS]
-    _table(
+    table(
         ("slide", "split", "pixels", "µm/px", "embedded", "glass", "labelled mm²", ""),
         (
             (
@@ -280,15 +280,15 @@ def _notes(slide: SlideStatus) -> str:
     return "; ".join(note for note, applies in notes.items() if applies)
 
 
-def _score(value: float | None) -> str:
+def score(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
 
 def _spread(spread: Spread) -> str:
-    return _score(spread.mean) + ("" if spread.sd is None else f" ± {spread.sd:.3f}")
+    return score(spread.mean) + ("" if spread.sd is None else f" ± {spread.sd:.3f}")
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [list(header), *([str(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:

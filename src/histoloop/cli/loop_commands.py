@@ -29,19 +29,6 @@ app = Typer()
 
 
 @app.command()
-def serve(
-    project: ProjectFolder,
-    host: Annotated[str, Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[
-        int | None, Option(metavar="N", min=0, max=65535, help="By default, the same as last time.")
-    ] = None,
-    no_browser: Annotated[bool, Option("--no-browser", help="Only print the link.")] = False,
-) -> None:
-    """Open the workbench: label, grade and download in the browser."""
-    histoloop.serve(project, host, port, lambda link: display.serving(link, not no_browser))
-
-
-@app.command()
 def suggest(
     project: ProjectFolder,
     n: Count = None,

@@ -1,36 +1,38 @@
 """One set of labels from those of several readers."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from enum import StrEnum
 
 import numpy as np
 import shapely
 
+from histoloop.geometry import Integers
 from histoloop.labels.classes import EXCLUDED, UNSURE
-from histoloop.labels.shapes import Layer, all_polygons, shapes_of
+from histoloop.labels.shapes import Layer, layer_of
+from histoloop.labels.staple import Skills, leaders, shares
+from histoloop.labels.votes import Votes
 
 
-def fuse(readers: Sequence[Layer]) -> Layer:
-    """A vote among those who labelled each spot. A tie is unsure, and anyone can exclude."""
-    if len(readers) <= 1:
-        return readers[0] if readers else {}
-    outlines = shapely.union_all(shapely.boundary(np.array(all_polygons(readers), object)))
-    faces = shapely.get_parts(shapely.polygonize(shapely.get_parts(outlines)))
-    shapes = [shape for layer in readers for shape in shapes_of(layer)]
-    inside = shapely.STRtree(shapely.point_on_surface(faces))
-    votes: dict[int, Counter[int]] = defaultdict(Counter)
-    geometries = np.array([shape.geometry for shape in shapes], object)
-    for shape, face in inside.query(geometries, predicate="contains").T:
-        votes[face][shapes[shape].meaning] += 1
-    fused: Layer = defaultdict(list)
-    for face, tally in sorted(votes.items()):
-        fused[_winner(tally)].append(faces[face])
-    return dict(fused)
+class Fusion(StrEnum):
+    VOTE = "vote"
+    STAPLE = "staple"
 
 
-def _winner(tally: Counter[int]) -> int:
-    if EXCLUDED in tally:
-        return EXCLUDED
-    del tally[UNSURE]
-    leaders = [meaning for meaning, votes in tally.items() if votes == max(tally.values())]
-    return leaders[0] if len(leaders) == 1 else UNSURE
+def winners(votes: Votes, skills: Skills | None = None) -> Integers:
+    """Each spot's meaning. A tie is unsure, and anyone can exclude.
+
+    It is a vote among those who gave the spot a class, unless `skills` knows them all.
+    """
+    classes = np.unique(votes.meanings[votes.meanings > 0])
+    found = leaders(shares(votes.meanings, classes), classes)
+    if skills:
+        weighed = votes.disputed & skills.knows(votes.readers, votes.meanings)
+        found[weighed] = skills.likeliest(votes.readers, votes.meanings[weighed])
+    found[found < 0] = UNSURE
+    found[(votes.meanings == EXCLUDED).any(axis=1)] = EXCLUDED
+    return found
+
+
+def fused(votes: Votes, meanings: Integers) -> Layer:
+    joined = [(m, shapely.union_all(votes.spots[meanings == m])) for m in set(meanings.tolist())]
+    shapes = [*votes.alone, *joined]
+    return layer_of([area for _, area in shapes], [meaning for meaning, _ in shapes])

@@ -12,16 +12,19 @@ class Kind(StrEnum):
         "withdraw"  # Withdraws the one edit `target`. Unlike an undo, it is undone as any edit.
     )
     MERGE = "merge"  # From here on, class `merged` reads as class `merged_into`.
+    FUSE = "fuse"  # From here on, readers are fused by the rule `target`.
+    CLAIM = "claim"  # All the work of the reader named `target`, earlier or later, is this one's.
 
 
 class Source(StrEnum):
     DRAWN = "drawn"
     IMPORTED = "imported"
     ACCEPTED = "accepted"  # A model's map that a reader let stand. It is never truth in a score.
+    SETTLED = "settled"  # An owner's ruling. It is no vote, and lies over the readers' labels.
 
 
 # What people drew, here or elsewhere.
-BY_HAND = (Source.DRAWN, Source.IMPORTED)
+BY_HAND = (Source.DRAWN, Source.IMPORTED, Source.SETTLED)
 
 
 class Purpose(StrEnum):

@@ -46,7 +46,7 @@ def flatten(shapes: Sequence[Shape]) -> Layer:
     for index, covers in covering(polygons).items():
         above = shapely.union_all([polygons[cover] for cover in covers])
         visible[index] = polygons[index].difference(above)
-    return _layer_of(visible, [shapes[owner].meaning for owner in owners])
+    return layer_of(visible, [shapes[owner].meaning for owner in owners])
 
 
 def painted_over(layer: Layer, above: Sequence[Shape]) -> Layer:
@@ -57,10 +57,10 @@ def painted_over(layer: Layer, above: Sequence[Shape]) -> Layer:
             rest = polygon.difference(shapely.union_all(tree.geometries[near]))
             shapes[index] = Shape(meaning, rest)
     shapes += [shape for shape in above if shape.meaning != ERASED]
-    return _layer_of([shape.geometry for shape in shapes], [shape.meaning for shape in shapes])
+    return layer_of([shape.geometry for shape in shapes], [shape.meaning for shape in shapes])
 
 
-def _layer_of(geometries: Sequence[BaseGeometry], meanings: Sequence[int]) -> Layer:
+def layer_of(geometries: Sequence[BaseGeometry], meanings: Sequence[int]) -> Layer:
     layer: Layer = defaultdict(list)
     for piece, source in zip(*polygons_of(geometries), strict=True):
         layer[meanings[source]].append(piece)

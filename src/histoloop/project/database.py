@@ -14,7 +14,9 @@ from histoloop.errors import HistoloopError
 DATABASE_FILE = "histoloop.sqlite"
 FORMAT_VERSION = 2
 
-_WAIT_SECONDS = 120
+WAIT_SECONDS = 120
+
+_SCHEMA = Path(__file__).with_name("schema.sql")
 _FIXES = {
     "SQLITE_FULL": "Free some disk space and run the command again.",
     "SQLITE_IOERR": "Check that its disk is connected and has space, then run the command again.",
@@ -31,10 +33,9 @@ class Database:
         self.path, self._commits = path, 0
 
     @classmethod
-    def create(cls, path: Path) -> "Database":
+    def create(cls, path: Path, tables: Path = _SCHEMA) -> "Database":
         path.touch()
-        database = cls(path)
-        schema = Path(__file__).with_name("schema.sql").read_text("utf-8")
+        database, schema = cls(path), tables.read_text("utf-8")
         with database._connection() as connection:
             connection.executescript(f"BEGIN; {schema} PRAGMA user_version={FORMAT_VERSION}; END;")
         return database
@@ -76,7 +77,7 @@ class Database:
         if not self.path.exists():  # SQLite would make an empty one.
             raise HistoloopError(f"{self.path} is gone.\nReconnect the project's drive.")
         try:
-            with closing(sqlite3.connect(self.path, _WAIT_SECONDS, isolation_level=None)) as opened:
+            with closing(sqlite3.connect(self.path, WAIT_SECONDS, isolation_level=None)) as opened:
                 opened.row_factory = sqlite3.Row
                 opened.execute("PRAGMA foreign_keys = ON")
                 yield opened

@@ -1,6 +1,7 @@
 """Edits other than imports: drawing, filling, accepting a map, merging classes, undo and redo.
 
 Where a function takes an `id`, it is the client's: an edit that is sent twice is saved once.
+Where it takes `seen`, those are the labels that the reader is shown, if not everyone's.
 """
 
 from collections.abc import Iterable, Sequence
@@ -29,6 +30,7 @@ def add_labels(
     purpose: Purpose,
     accepted_from: str | None,
     id: str | None,
+    settles: bool = False,
 ) -> str:
     matcher = workspace.log.snapshot().matcher()
     shapes = [_shape(pair, matcher) for pair in areas]
@@ -37,7 +39,7 @@ def add_labels(
             f"The labels cover no part of {entry.name}.\n"
             "Give areas in level-0 pixels. A line becomes one with its `buffer` method."
         )
-    return paint(workspace, entry, shapes, reader, id, purpose, accepted_from)
+    return paint(workspace, entry, shapes, reader, id, purpose, accepted_from, settles)
 
 
 def paint(
@@ -48,8 +50,10 @@ def paint(
     id: str | None = None,
     purpose: Purpose = Purpose.TRAINING,
     model: str | None = None,
+    settles: bool = False,
 ) -> str:
-    labels, source = workspace.log.snapshot(), Source.ACCEPTED if model else Source.DRAWN
+    labels = workspace.log.snapshot()
+    source = Source.SETTLED if settles else Source.ACCEPTED if model else Source.DRAWN
     known = {ERASED, *MARKS.values(), *(c.id for c in labels.all_classes)}
     if unknown := {shape.meaning for shape in shapes} - known:
         raise HistoloopError(f"There is no class number {min(unknown)}.\nChoose another class.")
@@ -59,15 +63,27 @@ def paint(
 
 
 def fill_rest(
-    workspace: Workspace, entry: Entry, box: Box, meaning: int, reader: str, id: str | None = None
+    workspace: Workspace,
+    entry: Entry,
+    box: Box,
+    meaning: int,
+    reader: str,
+    id: str | None = None,
+    seen: Labels | None = None,
 ) -> str:
     """Give whatever has no label in the box this class."""
-    rest = _unlabelled({meaning: [rectangle(box)]}, entry, workspace.log.snapshot())
+    rest = _unlabelled({meaning: [rectangle(box)]}, entry, seen or workspace.log.snapshot())
     return paint(workspace, entry, rest, reader, id)
 
 
 def accept_map(
-    workspace: Workspace, entry: Entry, box: Box, model: Model, reader: str, id: str | None = None
+    workspace: Workspace,
+    entry: Entry,
+    box: Box,
+    model: Model,
+    reader: str,
+    id: str | None = None,
+    seen: Labels | None = None,
 ) -> str:
     """Label whatever has no label in the box as the model maps it."""
     labels = workspace.log.snapshot()
@@ -77,7 +93,7 @@ def accept_map(
             "Label the region by hand."
         )
     job = job_for(workspace, model, entry, labels, for_scoring=True, area=box)
-    rest = _unlabelled(job.make(lambda share: None).polygons(box), entry, labels)
+    rest = _unlabelled(job.make(lambda share: None).polygons(box), entry, seen or labels)
     return paint(workspace, entry, rest, reader, id, model=model.id)
 
 
@@ -127,6 +143,8 @@ def undo(workspace: Workspace, redo: bool, reader: str | None) -> str:
         return "an edit that was never saved"
     if edits[0].kind == Kind.MERGE:
         return "a merge of classes"
+    if edits[0].kind == Kind.FUSE:
+        return f"the change of fusion to {edits[0].target}"
     if edits[0].kind == Kind.WITHDRAW:
         return f"the withdrawal of {count(len(edits), 'accepted map')}"
     if edits[0].origin:

@@ -2,9 +2,9 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict
-from itertools import groupby
+from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import copy
+from dataclasses import asdict, replace
 from uuid import uuid4
 
 import numpy as np
@@ -14,21 +14,16 @@ from histoloop.errors import HistoloopError
 from histoloop.files import key_of
 from histoloop.geometry import Box
 from histoloop.labels.classes import TissueClass, changed_class, new_class
-from histoloop.labels.fusion import fuse
+from histoloop.labels.fusion import Fusion
 from histoloop.labels.history import BY_HAND, Edit, Kind, Purpose, Source, in_force, merges
 from histoloop.labels.matching import Matcher
-from histoloop.labels.shapes import (
-    Layer,
-    Shape,
-    flatten,
-    painted_over,
-    polygons_of,
-    rectangle,
-    shapes_of,
-)
-from histoloop.labels.updates import in_painting_order, uncovered
+from histoloop.labels.shapes import Layer, Shape, painted_over, shapes_of
+from histoloop.labels.staple import Skills
+from histoloop.labels.updates import uncovered
+from histoloop.labels.votes import Tally, Votes
 from histoloop.project.database import Database, insert
 from histoloop.project.entry import Entry
+from histoloop.project.layering import Layering, Selection
 
 DEFAULT_READER = "default"
 AUDIT_ROUND = 0  # Of an audit's regions. The open round is never below 1.
@@ -39,10 +34,10 @@ def new_id() -> str:
 
 
 class LabelLog:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, entries: Callable[[], Sequence[Entry]]) -> None:
+        self._database, self.entries = database, entries
         self._edits: list[Edit] = []
-        self._layers: dict[object, tuple[object, Layer]] = {}
+        self.layering = Layering(self.shapes)
 
     def snapshot(self, position: int | None = None) -> "Labels":
         """The labels now, or as they were when the log was `position` edits long."""
@@ -95,7 +90,7 @@ class LabelLog:
             connection.execute(statement, [new.name, new.color, id])
         return new
 
-    def shapes(self, edits: Sequence[Edit], merged: dict[int, int]) -> list[Shape]:
+    def shapes(self, edits: Sequence[Edit], merged: Mapping[int, int]) -> list[Shape]:
         """The edits' shapes, in order, with merged classes under the id that they now read as."""
         statement = "SELECT meaning, wkb FROM shapes WHERE edit = ? ORDER BY number"
         rows = self._database.query_each(statement, [edit.id for edit in edits])
@@ -104,35 +99,6 @@ class LabelLog:
             Shape(merged.get(row["meaning"], row["meaning"]), geometry)
             for row, geometry in zip(rows, geometries, strict=True)
         ]
-
-    def layer(
-        self,
-        slot: object,
-        edits: Sequence[Edit],
-        merged: dict[int, int],
-        audited: Sequence[Box],
-        to_train: bool,
-    ) -> Layer:
-        """The edits' outcome. The last one worked out for each `slot` is remembered.
-
-        The `audited` boxes hold no accepted map, and nothing at all in a layer `to_train` on.
-        """
-
-        def shapes(run: Sequence[Edit]) -> list[Shape]:
-            found: list[Shape] = []
-            for cut, some in groupby(run, lambda e: bool(audited and (to_train or e.model))):
-                own = self.shapes(list(some), merged)
-                found += _outside(own, audited) if cut else own
-            return found
-
-        key = [edit.id for edit in edits], merged, audited, to_train
-        if slot not in self._layers or self._layers[slot][0] != key:
-            by_reader = defaultdict(list)
-            for edit in edits:
-                by_reader[edit.reader].append(edit)
-            layers = [flatten(in_painting_order(own, shapes)) for own in by_reader.values()]
-            self._layers[slot] = key, fuse(layers)
-        return self._layers[slot][1]
 
 
 class Labels:
@@ -147,15 +113,38 @@ class Labels:
         audited: Mapping[tuple[int, str], Sequence[Box]],
     ) -> None:
         self._audited, self.has_audit = audited, bool(audited)
+        self._claims = {e.target: e.reader for e in edits if e.kind == Kind.CLAIM}
+        edits = [
+            replace(e, reader=self._claims[e.reader]) if e.reader in self._claims else e
+            for e in edits
+        ]
         self._log, self._all_edits, self._former_names = log, edits, former_names
         self.position = len(edits)
         self.edits = in_force(edits)
+        rules = [edit.target for edit in self.edits if edit.kind == Kind.FUSE]
+        self.fusion = Fusion(str(rules[-1])) if rules else Fusion.VOTE
         self.merges = merges(self.edits)
         self.all_classes = classes
         self.classes = [c for c in classes if c.id not in self.merges]
         self._by_slide: dict[int | None, list[Edit]] = defaultdict(list)
         for edit in self.edits:
             self._by_slide[edit.slide].append(edit)
+        self._layers: dict[object, Layer] = {}
+        self._skills: dict[str, Skills | None] = {}
+        self._of_reader: dict[str, Labels] = {}
+
+    def of(self, reader: str) -> "Labels":
+        """As if nobody else had labelled, and nothing had been settled."""
+        if reader not in self._of_reader:
+            own, name = copy(self), self.reader(reader)
+            own._layers, own._by_slide = {}, defaultdict(list)
+            own.edits = [e for e in self.edits if e.reader == name and e.source != Source.SETTLED]
+            for edit in own.edits:
+                own._by_slide[edit.slide].append(edit)
+            felt = (n for n, e in enumerate(self._all_edits, 1) if e.reader == name or not e.slide)
+            own.position = max(felt, default=0)
+            self._of_reader[reader] = own
+        return self._of_reader[reader]
 
     def on(
         self,
@@ -164,10 +153,40 @@ class Labels:
         sources: Collection[Source] = tuple(Source),
     ) -> Layer:
         """A slide's labels, fused across readers. Those made on another scan of it are held out."""
+        key = entry.id, entry.slide.scan.fingerprint, entry.split, *purposes, *sources
+        if key not in self._layers:
+            selection = self._selection(entry, purposes, sources)
+            self._layers[key] = self._log.layering.layer(selection, lambda: self._staple(entry))
+        return self._layers[key]
+
+    def votes(self, entry: Entry, purposes: Collection[Purpose] = tuple(Purpose)) -> Votes:
+        """What each reader drew or imported."""
+        return self._log.layering.votes(self._selection(entry, purposes, BY_HAND))
+
+    def rulings(self, entry: Entry) -> Layer:
+        return self._log.layering.rulings(self._selection(entry, tuple(Purpose), BY_HAND))
+
+    def readers_of(self, entry: Entry) -> set[str]:
+        return {edit.reader for edit in self.edits_on(entry) if edit.source != Source.SETTLED}
+
+    def _selection(
+        self, entry: Entry, purposes: Collection[Purpose], sources: Collection[Source]
+    ) -> Selection:
         edits = [e for e in self.edits_on(entry) if e.purpose in purposes and e.source in sources]
-        slot = entry.id, *purposes, *sources
         to_train = entry.split == "train" and Purpose.AUDIT not in purposes
-        return self._log.layer(slot, edits, self.merges, self.audited(entry), to_train)
+        return Selection(edits, self.merges, self.audited(entry), to_train)
+
+    def _staple(self, entry: Entry) -> Skills | None:
+        """From every slide on this one's side of the split: test labels must shape no model."""
+        if self.fusion == Fusion.STAPLE and entry.split not in self._skills:
+            purposes = [Purpose.TRAINING] if entry.split == "train" else tuple(Purpose)
+            tally = Tally.of(
+                (self.votes(other, purposes), other.slide.mm2(1))
+                for other in self._log.entries()
+                if other.split == entry.split and not other.removed and self.readers_of(other)
+            )
+            self._skills[entry.split] = Skills.of(tally)
+        return self._skills.get(entry.split)
 
     def audited(self, entry: Entry) -> Sequence[Box]:
         """The audit's regions on a slide. They stay so if it becomes a training slide."""
@@ -195,7 +214,7 @@ class Labels:
     def revision(self, entry: Entry) -> str:
         """It changes whenever the slide's labels or audit regions do."""
         edits = [edit.id for edit in self.edits_on(entry)]
-        return key_of(edits, sorted(self.merges.items()), len(self.audited(entry)))
+        return key_of(edits, sorted(self.merges.items()), len(self.audited(entry)), self.fusion)
 
     def matcher(self, mapping: Mapping[str, str] | None = None, avoid_color: str = "") -> Matcher:
         return Matcher(
@@ -205,6 +224,7 @@ class Labels:
     def reader(self, name: str) -> str:
         """The log's spelling of a reader's name, so that a change of case makes no new reader."""
         name = " ".join(name.split()) or DEFAULT_READER
+        name = self._claims.get(name.casefold(), name)
         known = (e.reader for e in self._all_edits if e.reader.casefold() == name.casefold())
         return next(known, name)
 
@@ -214,7 +234,7 @@ class Labels:
         undos = {edit.action for edit in self._all_edits if edit.kind == Kind.UNDO}
         for edit in reversed(self.edits):
             fits = (edit.kind == Kind.UNDO) == undo and edit.target not in undos
-            if fits and reader in (None, edit.reader):
+            if fits and edit.kind != Kind.CLAIM and reader in (None, edit.reader):
                 return self.action(edit.action)
         raise HistoloopError(f"There is nothing to {'redo' if undo else 'undo'}.")
 
@@ -238,13 +258,6 @@ def label_edit(
     return Edit(
         id, action or id, Kind.LABEL, reader, entry.id, scan, source, purpose, origin, model
     )
-
-
-def _outside(shapes: Sequence[Shape], boxes: Sequence[Box]) -> list[Shape]:
-    frames = shapely.union_all([rectangle(box) for box in boxes])
-    polygons, owners = polygons_of([shape.geometry for shape in shapes])
-    rests = zip(owners, shapely.difference(np.array(polygons, object), frames), strict=True)
-    return [Shape(shapes[owner].meaning, rest) for owner, rest in rests if not rest.is_empty]
 
 
 def _edit(row: sqlite3.Row) -> Edit:

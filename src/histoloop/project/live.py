@@ -45,13 +45,20 @@ class Embedder:
         waiting = [entry for entry in entries if entry not in self._done]
         self.problems = {e.id: self._failed[e][1] for e in waiting if e in self._failed}
         due = [e for e in embedding_order(waiting) if self._failed.get(e, (0,))[0] < monotonic()]
-        return min(due, key=lambda e: (not labels.edits_on(e), e.id != viewed), default=None)
+        return min(
+            due,
+            key=lambda e: (e in self._failed, not labels.edits_on(e), e.id != viewed),
+            default=None,
+        )
 
     def embed(self, entry: Entry) -> None:
-        cohort = self._workspace.cohort
+        cohort, started = self._workspace.cohort, monotonic()
         _, failures = cohort.embed([entry], cohort.space()[0], self._workspace.log.snapshot())
-        for failure in failures:
-            self._failed[entry] = monotonic() + _RETRY_SECONDS, failure
+        for (
+            failure
+        ) in failures:  # One that hangs its decoder must leave most of the time to others.
+            pause = _RETRY_SECONDS + min(10 * (monotonic() - started), 3600)
+            self._failed[entry] = monotonic() + pause, failure
 
 
 class Learner:
@@ -62,13 +69,14 @@ class Learner:
         self.model: Model | None = None
         self.position = 0  # How much of the log the model has caught up with.
 
-    def step(self, ready: Collection[int]) -> None:
+    def step(self, ready: Collection[int]) -> bool:
+        """True if there was anything to learn."""
         workspace = self._workspace
         labels = workspace.log.snapshot()
         labelled = with_labels(training_slides(workspace.catalog), labels)
         usable = [entry for entry in labelled if entry.id in ready]
         given = labels.classes, [(entry, labels.revision(entry)) for entry in usable]
-        if given != self._learnt_from:
+        if changed := given != self._learnt_from:
             model = None
             with suppress(NoLabelsError):
                 model = fit_model(workspace, DEFAULT_METHOD, labels, usable, validate=False)
@@ -77,14 +85,20 @@ class Learner:
                 drop_live(workspace)
             self.model, self._learnt_from = model, given
         self.position = labels.position
+        return changed
 
 
-def tend_queue(workspace: Workspace, ready: Collection[int], model_id: str | None) -> None:
-    """Refill the queue, and close the round once a batch of regions has been labelled."""
+def tend_queue(
+    workspace: Workspace, ready: Collection[int], model_id: str | None, held: int
+) -> None:
+    """Refill the queue, and close the round once a batch of regions has been labelled.
+
+    `held` of the open regions have been dealt to readers, and are no longer in the queue.
+    """
     entries, settings = training_slides(workspace.catalog), workspace.settings
     usable, batch = [e for e in entries if e.id in ready], settings.round_size(settings.strategy)
     waits_for_grades = settings.strategy == "graded" and (model_id or workspace.rounds_done())
-    if usable and not waits_for_grades and len(open_regions(workspace)) < _LEAST_OPEN:
+    if usable and not waits_for_grades and len(open_regions(workspace)) - held < _LEAST_OPEN:
         # The first slides to be embedded must not use up a whole batch.
         n = batch if usable == entries else min(batch, len(usable) + 2)
         survey = Survey(workspace, ready, model_by_id(workspace, model_id) if model_id else None)

@@ -8,6 +8,7 @@ from shapely.geometry.base import BaseGeometry
 
 from histoloop.encoders.weights import DEFAULT_ENCODER
 from histoloop.errors import HistoloopError, finish_batch
+from histoloop.evaluation.agreement import Agreement
 from histoloop.evaluation.metrics import Evaluation
 from histoloop.files import PathLike
 from histoloop.geometry import Box
@@ -17,7 +18,9 @@ from histoloop.maps.cleaning import CleanUp
 from histoloop.methods import DEFAULT_METHOD
 from histoloop.progress import progress
 from histoloop.project import (
+    agreeing,
     auditing,
+    backup,
     candidates,
     creating,
     editing,
@@ -274,14 +277,17 @@ class Project:
         audit: bool = False,
         accepted_from: str | None = None,
         id: str | None = None,
+        settle: bool = False,
     ) -> str:
         """Paint (class, level-0 area) pairs in order, as one edit, and return its id.
 
         A class of None erases. `accepted_from` is the id of the model whose map this is.
-        An edit whose `id` is already in the log is not saved twice.
+        An edit whose `id` is already in the log is not saved twice. With `settle` it is a
+        ruling, which lies over every reader's labels.
         """
         return editing.add_labels(
-            self._workspace, self._entry(slide), areas, reader, _purpose(audit), accepted_from, id
+            *(self._workspace, self._entry(slide), areas, reader),
+            *(_purpose(audit), accepted_from, id, settle),
         )
 
     def fill_rest(self, slide: str, box: Box, name: str, *, reader: str = DEFAULT_READER) -> str:
@@ -296,6 +302,20 @@ class Project:
     def withdraw_accepted(self, *, reader: str = DEFAULT_READER) -> int:
         """Withdraw every accepted map, and say how many there were. It can be undone."""
         return editing.withdraw_accepted(self._workspace, reader)
+
+    def agreement(self) -> Agreement:
+        """How well the readers agree where they labelled the same tissue, and where they differ."""
+        workspace = self._workspace
+        entries = workspace.catalog.current()
+        return agreeing.measure_agreement(workspace, workspace.log.snapshot(), entries)
+
+    def fuse(self, rule: str, *, reader: str = DEFAULT_READER) -> None:
+        """From now on, fuse readers' labels by "vote" or by "staple". It can be undone."""
+        agreeing.choose_fusion(self._workspace, rule, reader)
+
+    def settle(self, slide: str, box: Box, side: str, *, reader: str = DEFAULT_READER) -> str:
+        """Rule that in this box, the reader `side` is right wherever readers differ."""
+        return agreeing.settle(self._workspace, self._entry(slide), box, side, reader)
 
     def lookalikes(self, slide: str, x: float, y: float, n: int = 24) -> list[Lookalike]:
         """The places on the training slides that look most like this level-0 point."""
@@ -497,6 +517,10 @@ class Project:
         from histoloop.project.reporting import write_report
 
         return write_report(self._workspace, Path(out), truth, mapping or {}, overwrite)
+
+    def backup(self, out: PathLike) -> Path:
+        """Copy the project to a new folder as it is at one moment, even while it is served."""
+        return backup.back_up(self._workspace, Path(out))
 
     def _entry(self, slide: str) -> Entry:
         return find(self._workspace.catalog.current(), slide)

@@ -49,7 +49,7 @@ class Recorder:
             Scene(
                 entry.name + f", x {box.x}, y {box.y}" * (box != entry.slide.box),
                 box != entry.slide.box,
-                _data_url(entry.slide.read(grid).rgb, "jpeg"),
+                data_url(entry.slide.read(grid).rgb, "jpeg"),
                 self._picture(truth.of(entry), grid),
             )
             for (entry, box), (_, grid) in zip(places, self._grids, strict=True)
@@ -100,7 +100,7 @@ class Recorder:
         self.study.points.append(point)
 
     def _picture(self, raster: Raster, grid: Grid) -> str:
-        return _data_url(raster.values(grid), "png", self._palette.ravel().tolist())
+        return data_url(raster.values(grid), "png", self._palette.ravel().tolist())
 
 
 def _most_varied(truth: Raster, whole: Box) -> Box:
@@ -119,7 +119,7 @@ def _most_varied(truth: Raster, whole: Box) -> Box:
     )
 
 
-def _data_url(pixels: Bytes, kind: str, palette: Sequence[int] = ()) -> str:
+def data_url(pixels: Bytes, kind: str, palette: Sequence[int] = ()) -> str:
     from PIL import Image
 
     image, file = Image.fromarray(pixels), io.BytesIO()

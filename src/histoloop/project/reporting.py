@@ -11,7 +11,9 @@ from histoloop.evaluation.report import Report
 from histoloop.evaluation.study import Arm, Study
 from histoloop.files import PathLike
 from histoloop.progress import progress
+from histoloop.project.agreeing import measure_agreement
 from histoloop.project.audit_scoring import score_audit
+from histoloop.project.dispute_pictures import illustrate
 from histoloop.project.mapping import output_folder
 from histoloop.project.model import Model, read_card
 from histoloop.project.recording import Recorder
@@ -43,11 +45,14 @@ def write_report(
     studies = saved_simulations(workspace)
     if workspace.rounds_done():
         studies.insert(0, _own_rounds(workspace, Truth(workspace, truth, mapping), truth is None))
-    if not studies:
+    labels, entries = workspace.log.snapshot(), workspace.catalog.current()
+    agreement = measure_agreement(workspace, labels, entries)
+    if not studies and not agreement.pairs:
         raise HistoloopError(
             "There is nothing to report yet.\nRun `histoloop train` or `histoloop simulate` first."
         )
-    report = Report(workspace.folder.name, studies, _audit(workspace))
+    pictures = illustrate(agreement.disputes, labels, entries)
+    report = Report(workspace.folder.name, studies, _audit(workspace), agreement, pictures)
     tables = output_folder(workspace, path.with_name(f"{path.stem}-tables"), overwrite)
     written = [tables.write(t.file_name, write_table, *t.as_rows()) for t in report.tables]
     for file in tables.path.glob("*.csv"):  # Those of an earlier report would mislead.

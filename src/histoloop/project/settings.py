@@ -38,6 +38,16 @@ class GradedSettings(Table):
     )
 
 
+class SharingSettings(Table):
+    blind_share: float = Field(
+        default=0.2, ge=0, le=1, description="The share of regions that several readers label."
+    )
+    blind_readers: int = Field(default=3, ge=2, le=100, description="How many label each of them.")
+    largest_upload_gb: float = Field(
+        default=30, ge=0, le=1000, description="Of one upload. 0 turns uploads off."
+    )
+
+
 class Settings(Table):
     um_per_px: Positive = Field(
         description="The scale at which the encoder looks. A change embeds the slides anew."
@@ -80,6 +90,7 @@ class Settings(Table):
     fcn: FcnSettings = Field(default_factory=FcnSettings, description="Lai et al.'s baseline.")
     unet: UNetSettings = Field(default_factory=UNetSettings, description="Folmsbee et al.")
     graded: GradedSettings = Field(default_factory=GradedSettings, description="The strategy.")
+    sharing: SharingSettings = Field(default_factory=SharingSettings, description="The server.")
 
     def of_method(self, method: str) -> dict[str, Any]:
         """The method's own table, which is empty if it has none."""

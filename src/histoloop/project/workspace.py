@@ -13,6 +13,9 @@ from histoloop.project.database import DATABASE_FILE, Database
 from histoloop.project.label_log import LabelLog, Labels
 from histoloop.project.settings import Settings
 
+# What a shared server keeps in the project's folder.
+SHARING_FILE, UPLOADS_FOLDER = "sharing.sqlite", "uploads"
+
 
 class Workspace:
     def __init__(self, folder: PathLike) -> None:
@@ -26,7 +29,7 @@ class Workspace:
         self.database.check_version()
         self.settings = Settings.load(self.folder)
         self.catalog = Catalog(self.database)
-        self.log = LabelLog(self.database)
+        self.log = LabelLog(self.database, self.catalog.all)
         self.cohort = Cohort(self.database, self.catalog, self.settings)
 
     def lock(self, name: str, activity: str) -> AbstractContextManager[None]:

@@ -2,33 +2,55 @@
 
 from pathlib import Path
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.middleware.sessions import SessionMiddleware
+from starlette.types import ASGIApp
 
 from histoloop.errors import HistoloopError
+from histoloop.server.access import message_for
+from histoloop.server.address import Address
 from histoloop.server.bench import Bench
 from histoloop.server.guard import Guard
-from histoloop.server.routes import audit, downloads, edits, pictures, state, study
+from histoloop.server.routes import (
+    agreement,
+    audit,
+    downloads,
+    edits,
+    people,
+    pictures,
+    sessions,
+    state,
+    study,
+    uploads,
+)
+
+ROUTES = (pictures, state, edits, study, audit, agreement, downloads, uploads, people, sessions)
 
 _PAGE = Path(__file__).with_name("static")
+_SESSION_SECONDS = 14 * 24 * 3600
 
 
-def make_app(bench: Bench, token: str, host: str, local: bool) -> Guard:
+def make_app(bench: Bench, address: Address) -> ASGIApp:
     if not _PAGE.is_dir():
         raise HistoloopError(
             "The workbench's page was not built.\nInstall histoloop again with pip."
         )
     app = FastAPI(openapi_url=None)
     app.state.bench = bench
-    for routes in (state, pictures, edits, study, audit, downloads):
+    for routes in ROUTES:
         app.include_router(routes.router, prefix="/api")
     app.mount("/", StaticFiles(directory=_PAGE, html=True))
 
     @app.exception_handler(HistoloopError)
     def refused(request: Request, error: HistoloopError) -> PlainTextResponse:
-        return PlainTextResponse(str(error), 400)
+        return PlainTextResponse(message_for(request.state.account, error), 400)
+
+    @app.exception_handler(HTTPException)
+    def turned_away(request: Request, error: HTTPException) -> PlainTextResponse:
+        return PlainTextResponse(error.detail, error.status_code, error.headers)
 
     @app.exception_handler(RequestValidationError)
     def malformed(request: Request, error: RequestValidationError) -> PlainTextResponse:
@@ -39,4 +61,9 @@ def make_app(bench: Bench, token: str, host: str, local: bool) -> Guard:
     def failed(request: Request, error: OSError) -> PlainTextResponse:
         return PlainTextResponse(f"The server's disk failed: {error.strerror}.", 503)
 
-    return Guard(app, token, bench.key, host, local)
+    guarded, cookie = Guard(app, bench, address), f"histoloop-session-{bench.key}"
+    if not bench.accounts:
+        return guarded
+    return SessionMiddleware(
+        guarded, address.secret, cookie, _SESSION_SECONDS, https_only=address.is_secure
+    )

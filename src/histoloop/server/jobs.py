@@ -7,6 +7,7 @@ import shutil
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -77,8 +78,10 @@ def _learn(line: _Line, workspace: Workspace) -> None:
     learner = Learner(workspace)
 
     def step() -> None:
-        learner.step(line.news["ready"])
+        learnt = learner.step(line.news["ready"])
         line.say(model=learner.model and learner.model.id, position=learner.position)
+        if learnt:
+            time.sleep(line.news["rest"])
 
     line.repeat(step)
 
@@ -86,7 +89,7 @@ def _learn(line: _Line, workspace: Workspace) -> None:
 def _queue(line: _Line, workspace: Workspace) -> None:
     def step() -> None:
         news = line.news
-        tend_queue(workspace, news["ready"], news["model"])
+        tend_queue(workspace, news["ready"], news["model"], news["held"])
         line.say(tended=news["stamp"] if news["ready"] else None)
 
     line.repeat(step)

@@ -65,14 +65,14 @@ class Slide:
     def mm2(self, square_pixels: float) -> float:
         return square_pixels * (self.um_per_px / 1000) ** 2
 
-    def read(self, grid: Grid, quick: bool = False) -> Pixels:
+    def read(self, grid: Grid, quick: bool = False, seconds: float | None = None) -> Pixels:
         """One sRGB pixel for each cell of the grid. Past its edges the slide is mirrored.
 
-        `quick` allows a plainer filter, which is good enough to look at.
+        `quick` allows a plainer filter, which is good enough to look at. `seconds` is a time limit.
         """
         # A slide with no pyramid is decoded at full size, however coarse the grid.
         source_pixels = grid.rows * grid.step_y * grid.columns * grid.step_x
-        seconds = _PATIENCE_SECONDS + source_pixels / _SLOWEST_PIXELS_PER_SECOND
+        seconds = seconds or _PATIENCE_SECONDS + source_pixels / _SLOWEST_PIXELS_PER_SECOND
         pixels: Pixels = decode(
             "read", self.path, self.scan.fingerprint, grid, quick, seconds=seconds
         )

@@ -32,7 +32,7 @@ export function listenToPointer() {
     new KeyboardPan({
       pixelDelta: 200,
       condition: ({ originalEvent: { target } }) =>
-        painting.value && !(target instanceof Element && target.matches("input, select")),
+        page.value !== "grade" && !(target instanceof Element && target.matches("input, select")),
     }),
   );
   surface.addEventListener("contextmenu", (event) => event.preventDefault());

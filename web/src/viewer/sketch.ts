@@ -6,7 +6,7 @@ import { getVectorContext } from "ol/render";
 import type RenderEvent from "ol/render/Event";
 import { Fill, Stroke as Pen, Style } from "ol/style";
 import { type Box, type Edit, ERASED, type Point, type Stroke } from "../api";
-import { MARKS } from "../sitting";
+import { MARKS, page } from "../sitting";
 import { study } from "../study";
 import { extentOf, flipped } from "./geometry";
 
@@ -18,7 +18,8 @@ export function drawEdits(event: RenderEvent, slide: number, edits: Edit[], draf
   }
   for (const edit of edits) {
     if (withdrawn.has(edit.id) || !("slide" in edit) || edit.slide !== slide) continue;
-    if (edit.kind === "stroke") drawStroke(event, edit);
+    if (edit.kind === (page.peek() === "agreement" ? "ruling" : "stroke") && "points" in edit)
+      drawStroke(event, edit);
     if (edit.kind === "fill") {
       const style = new Style({ fill: new Fill({ color: colorOf(edit.meaning) }) });
       draw(event, fromExtent(extentOf(edit.box)), style, "destination-over");

@@ -30,7 +30,7 @@ export class SlideTiles extends ImageTile {
 
   constructor(
     readonly slide: Slide,
-    private readonly layer: Layer,
+    readonly layer: Layer,
   ) {
     const finest = layer === "image" ? 0 : FINEST_OVERLAY_LEVEL;
     const coarsest = Math.max(0, Math.ceil(Math.log2(Math.max(slide.width, slide.height) / 1024)));
@@ -40,7 +40,7 @@ export class SlideTiles extends ImageTile {
     );
     const isCoarse = (step: number) => step > 2 && step * slide.um_per_px >= COARSE_UM_PER_PX;
     const sides = resolutions.map((step) =>
-      layer === "image" || (layer !== "labels" && isCoarse(step)) ? 256 : 512,
+      layer === "image" || (["map", "doubt"].includes(layer) && isCoarse(step)) ? 256 : 512,
     );
     const extent = extentOf(wholeOf(slide));
     super({

@@ -25,6 +25,7 @@ import {
 } from "../api";
 import { landing, outbox } from "../outbox";
 import {
+  compared,
   graded,
   opacity,
   type Overlay,
@@ -46,6 +47,8 @@ import { projection, SlideTiles } from "./tiles";
 const REGION_SHARE = 0.62;
 // On a coarse slide a region is a few pixels, and only its surroundings tell what it is.
 const MOST_ENLARGEMENT = 6;
+
+type Slot = Overlay | "image";
 
 class Viewer {
   readonly element = document.createElement("div");
@@ -96,7 +99,7 @@ class Viewer {
     this.frames.on("postrender", (event) => {
       const current = graded.peek() ?? region.peek();
       const { queue, audit } = study.peek();
-      const others = graded.peek() ? [] : [...queue, ...audit];
+      const others = graded.peek() || page.peek() === "agreement" ? [] : [...queue, ...audit];
       for (const place of [...others, current]) {
         if (place && place.slide === slide.peek()?.id)
           drawFrame(event, place.box, place === current);
@@ -170,19 +173,26 @@ class Viewer {
     const extent = getForViewAndSize(getCenter(extentOf(this.ahead.box)), resolution, 0, this.size);
     const queries = this.queriesFor(wanted);
     fetchAhead(
-      (Object.keys(this.layers) as Layer[])
+      (Object.keys(this.layers) as Slot[])
         .filter((name) => this.layers[name].getVisible())
-        .flatMap((name) => new SlideTiles(wanted, name).urlsFor(extent, resolution, queries[name])),
+        .flatMap((name) =>
+          new SlideTiles(wanted, layerIn(name)).urlsFor(extent, resolution, queries[name]),
+        ),
     );
   }
 
   /** The log's position only grows, so a query never comes back with other pixels. */
-  private queriesFor({ revision }: Slide): Record<Layer, string> {
-    const { model, model_position, position, classes, audit } = study.value;
+  private queriesFor({ revision, hidden }: Slide): Record<Slot, string> {
+    const { model, model_position, position, classes, audit, project, me } = study.value;
     const colors = classes.map(({ color }) => color.slice(1)).join("");
+    const always = [project, me.role, colors, this.outages].join("-");
     // Labels override the map, but redrawing it for them alone would hold up the new model's.
-    const mapped = `?model=${model}&v=${model_position}-${audit.length}-${colors}-${this.outages}`;
-    const labels = `?v=${revision}-${position}-${colors}-${this.outages}`;
+    const mapped = `?model=${model}&v=${model_position}-${audit.length}-${hidden.length}-${always}`;
+    const reader = encodeURIComponent(compared.value.reader);
+    const labels =
+      page.value === "agreement"
+        ? `?reader=${reader}&v=${study.value.everyones_position}-${always}`
+        : `?v=${revision}-${position}-${always}`;
     return { image: "", map: mapped, doubt: mapped, labels };
   }
 
@@ -223,13 +233,16 @@ class Viewer {
     if (!now) return;
     const queries = this.queriesFor(now);
     const hasMap = page.value === "label" && model !== null && now.ready;
-    for (const [name, layer] of Object.entries(this.layers) as [Layer, TileLayer<SlideTiles>][]) {
+    const hasLabels = painting.value || ["label", "agreement"].includes(page.value);
+    for (const [name, layer] of Object.entries(this.layers) as [Slot, TileLayer<SlideTiles>][]) {
       const old = layer.getSource();
       const retry = name === "image" && this.unreadable.peek() && !now.problem && !trouble.value;
-      if (old?.slide.id !== now.id || old.slide.scan !== now.scan || retry) this.change(name, now);
+      const same =
+        old?.slide.id === now.id && old.slide.scan === now.scan && old.layer === layerIn(name);
+      if (!same || retry) this.change(name, now);
       layer.getSource()!.ask(queries[name]);
       if (name === "image") continue;
-      layer.setVisible(shown.value[name] && (name === "labels" ? painting.value : hasMap));
+      layer.setVisible(shown.value[name] && (name === "labels" ? hasLabels : hasMap));
       this.element.style.setProperty(`--${name}`, String(opacity.value[name satisfies Overlay]));
     }
     this.gradedMap.setVisible(shown.value.map);
@@ -238,10 +251,10 @@ class Viewer {
     this.map.render();
   }
 
-  private change(name: Layer, now: Slide) {
+  private change(name: Slot, now: Slide) {
     const [layer, source, extent] = [
       this.layers[name],
-      new SlideTiles(now, name),
+      new SlideTiles(now, layerIn(name)),
       extentOf(wholeOf(now)),
     ];
     layer.setSource(source);
@@ -284,7 +297,11 @@ class Viewer {
   }
 }
 
-function tiled(name: Layer) {
+function layerIn(slot: Slot): Layer {
+  return slot === "labels" && page.value === "agreement" ? compared.value.layer : slot;
+}
+
+function tiled(name: Slot) {
   return new TileLayer<SlideTiles>({
     className: `layer-${name}`,
     cacheSize: name === "image" ? 512 : 192,

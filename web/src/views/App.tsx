@@ -1,46 +1,40 @@
+import { ask } from "../api";
 import { discardRefused, outbox, retryRefused } from "../outbox";
 import { count, duration, percent } from "../format";
-import { helping, notice, page, type Page } from "../sitting";
-import { study, trouble } from "../study";
+import { attempt, helping, notice, page, pages } from "../sitting";
+import { signedOut, study, trouble } from "../study";
+import { sending } from "../uploading";
+import { AgreementPanel } from "./AgreementPanel";
 import { AuditPanel } from "./AuditPanel";
 import { Classes } from "./Classes";
 import { GradePanel } from "./GradePanel";
 import { Help } from "./Help";
 import { LabelPanel } from "./LabelPanel";
 import { Overview } from "./Overview";
+import { People } from "./People";
 import { Stage } from "./Stage";
-
-const PAGES: Record<Page, string> = {
-  label: "Label",
-  grade: "Grade",
-  audit: "Audit",
-  overview: "Overview",
-  classes: "Classes",
-};
+import { Uploads } from "./Uploads";
 
 export function App() {
-  const viewing = ["label", "grade", "audit"].includes(page.value);
+  const viewing = ["label", "grade", "audit", "agreement"].includes(page.value);
   return (
     <>
       <header>
         <img src="icon.svg" alt="" />
         <h1>{study.value.name}</h1>
         <nav>
-          {Object.entries(PAGES).map(([key, name]) => (
-            <button
-              key={key}
-              aria-current={page.value === key}
-              onClick={() => (page.value = key as Page)}
-            >
+          {pages.value.map(([key, name]) => (
+            <button key={key} aria-current={page.value === key} onClick={() => (page.value = key)}>
               {name}
             </button>
           ))}
         </nav>
         <Activity />
-        <Saving />
+        {study.value.me.role !== "viewer" && <Saving />}
         <button onClick={() => (helping.value = true)}>
           Help <kbd>?</kbd>
         </button>
+        {study.value.shared && <SignOut />}
       </header>
       <main>
         <div class="bench" inert={!viewing}>
@@ -48,6 +42,8 @@ export function App() {
             <GradePanel />
           ) : page.value === "audit" ? (
             <AuditPanel />
+          ) : page.value === "agreement" ? (
+            <AgreementPanel />
           ) : (
             <LabelPanel />
           )}
@@ -55,6 +51,8 @@ export function App() {
         </div>
         {page.value === "overview" && <Overview />}
         {page.value === "classes" && <Classes />}
+        {page.value === "uploads" && <Uploads />}
+        {page.value === "people" && <People />}
         <Alerts />
         <p class="notice" role="status" hidden={!notice.value}>
           {notice}
@@ -72,6 +70,7 @@ function Activity() {
   if (trouble.value) return <span class="activity" />;
   return (
     <span class="activity">
+      {sending.value && <span class="busy">Sending, {percent(sending.value.share)}</span>}
       {embedding !== null && (
         <span class="busy">
           Reading slide {ready + 1} of {slides.length}
@@ -98,13 +97,32 @@ function Saving() {
   );
 }
 
+function SignOut() {
+  const leave = () =>
+    (!outbox.value.length ||
+      confirm("Some edits wait in this browser until you are back. Leave?")) &&
+    attempt(() => ask("sign-out", {}).then(() => location.reload()));
+  return (
+    <>
+      <b class="me">{study.value.me.name}</b>
+      <button onClick={leave}>Sign out</button>
+    </>
+  );
+}
+
 function Alerts() {
   const refused = outbox.value.filter((entry) => entry.refusal);
   const discard = () =>
     confirm(`Discard ${count(refused.length, "unsaved edit")}?`) && discardRefused();
   return (
     <div class="alerts" role="alert">
-      {trouble.value && (
+      {signedOut.value && (
+        <p>
+          <b>You are signed out.</b> This browser keeps your edits, and sends them once you are
+          back. <button onClick={() => location.reload()}>Sign in</button>
+        </p>
+      )}
+      {trouble.value && !signedOut.value && (
         <p>
           <b>{trouble}</b> You can go on labelling. This browser keeps your edits, and sends them
           when the server is back.

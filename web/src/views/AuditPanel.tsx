@@ -77,6 +77,7 @@ function Invitation() {
 }
 
 function Draw({ children }: { children: string }) {
+  if (study.value.me.role !== "owner") return null;
   return (
     <div class="actions">
       <button class="wide" disabled={drawing.value} onClick={() => void draw()}>

@@ -8,7 +8,7 @@ import { Meanings } from "./Meanings";
 export function LabelPanel() {
   return (
     <aside>
-      <Queue />
+      {study.value.me.role !== "viewer" && <Queue />}
       <Meanings />
       <Layers overlays={["map", "doubt", "labels"]} />
     </aside>
@@ -44,7 +44,7 @@ function Queue() {
           Next region <kbd>N</kbd>
         </button>
         <button
-          disabled={!here || !model}
+          disabled={!here || !model || act.isBlind(here)}
           title="Take the map as right wherever you have not labelled"
           onClick={act.accept}
         >

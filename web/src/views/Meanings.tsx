@@ -1,12 +1,12 @@
 import { area } from "../format";
 import { choose } from "../keys";
-import { MARKS, meaning } from "../sitting";
+import { MARKS, meaning, painting } from "../sitting";
 import { study } from "../study";
 
 export function Meanings() {
   return (
     <section class="meanings">
-      <h2>Paint</h2>
+      <h2>{painting.value ? "Paint" : "Classes"}</h2>
       {study.value.classes.map(({ id, name, color, mm2 }, index) => (
         <Meaning
           key={id}
@@ -31,7 +31,7 @@ function Meaning(props: {
 }) {
   return (
     <button
-      aria-pressed={meaning.value.id === props.id}
+      aria-pressed={painting.value && meaning.value.id === props.id}
       title={props.name}
       onClick={() => choose(props.id)}
     >
@@ -41,7 +41,7 @@ function Meaning(props: {
       />
       <span>{props.name}</span>
       <small>{props.hint}</small>
-      {props.shortcut && <kbd>{props.shortcut}</kbd>}
+      {painting.value && props.shortcut && <kbd>{props.shortcut}</kbd>}
     </button>
   );
 }

@@ -30,6 +30,7 @@ export function Overview() {
   if (!summary.value)
     return <div class="page">{!trouble.value && <p class="busy">Looking over the slides…</p>}</div>;
   const { rounds, seconds, slides } = summary.value;
+  const { me } = study.value;
   const total = (key: "labelled_mm2" | "excluded_mm2") =>
     area(slides.reduce((sum, each) => sum + each[key], 0));
   return (
@@ -52,7 +53,9 @@ export function Overview() {
             <AuditScore />
           </section>
         )}
-        <Downloads hasModel={summary.value.chosen !== null} />
+        {me.role !== "reader" && !me.neutral && (
+          <Downloads hasModel={summary.value.chosen !== null} />
+        )}
       </div>
       <section>
         <h2>
@@ -78,7 +81,7 @@ export function Overview() {
 }
 
 function Rounds({ rounds, chosen }: Pick<Summary, "rounds" | "chosen">) {
-  const live = study.value.model;
+  const [live, owns] = [study.value.model, study.value.me.role === "owner"];
   const pin = (model: string | null) => attempt(() => ask("pin", { model }));
   const pinned = rounds.find((round) => round.pinned);
   const used = pinned ?? rounds.findLast((round) => round.model === chosen);
@@ -118,6 +121,7 @@ function Rounds({ rounds, chosen }: Pick<Summary, "rounds" | "chosen">) {
                 <td>
                   <button
                     aria-pressed={round.pinned}
+                    disabled={!owns}
                     onClick={() => pin(round.pinned ? null : round.model)}
                   >
                     {round.pinned ? "Unpin" : "Pin"}
@@ -136,14 +140,14 @@ function Rounds({ rounds, chosen }: Pick<Summary, "rounds" | "chosen">) {
           falls as the regions get harder. To compare rounds, use the audit.
         </small>
       )}
-      {chosen && (
+      {chosen && owns && (
         <p id="chosen">
           {pinned
             ? `Downloads use round ${pinned.number}, whatever is learnt later.`
             : `Downloads use ${used ? `round ${used.number}` : "the live model"}. Pin a model to keep it.`}
         </p>
       )}
-      {live && !rounds.some((round) => round.model === live) && (
+      {live && owns && !rounds.some((round) => round.model === live) && (
         <button onClick={() => pin(live)}>Pin the live model</button>
       )}
     </section>

@@ -43,9 +43,11 @@ function SlideChoice({ now }: { now: Slide }) {
     <select
       aria-label="Slide"
       value={now.id}
-      disabled={page.value !== "label"}
+      disabled={page.value !== "label" && page.value !== "agreement"}
       onChange={({ currentTarget }) => {
-        openSlide(Number(currentTarget.value));
+        const id = Number(currentTarget.value);
+        if (page.value === "agreement") viewer.showSlide(id);
+        else openSlide(id);
         currentTarget.blur(); // Or the next shortcut would pick a slide by its first letter.
       }}
     >

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from datetime import date
 from importlib.metadata import version
 
+from histoloop.evaluation.agreement import Agreement
 from histoloop.evaluation.audit import Audit
 from histoloop.evaluation.report import figures, tables
+from histoloop.evaluation.report.agreement_tables import Illustrations, agreement_tables
 from histoloop.evaluation.report.audit_tables import audit_tables
 from histoloop.evaluation.report.methods import methods_paragraph
 from histoloop.evaluation.report.table import Table, shown
@@ -23,13 +25,22 @@ class _Section:
 
 
 class Report:
-    def __init__(self, title: str, studies: Sequence[Study], audit: Audit | None) -> None:
+    def __init__(
+        self,
+        title: str,
+        studies: Sequence[Study],
+        audit: Audit | None,
+        agreement: Agreement,
+        illustrations: Illustrations,
+    ) -> None:
+        self._agreement_tables, self._illustrations = agreement_tables(agreement), illustrations
         self._title, self._studies, self._audit = title, studies, audit
         self._audit_tables = audit_tables(audit) if audit else []
         self._overview = tables.overview(studies)
         self._sections = [_sections(study, number) for number, study in enumerate(studies, 1)]
-        self.tables = [self._overview, *(s.table for own in self._sections for s in own)]
-        self.tables += self._audit_tables
+        self.tables = [self._overview] if studies else []
+        self.tables += [section.table for own in self._sections for section in own]
+        self.tables += self._audit_tables + self._agreement_tables
 
     def html(self) -> str:
         from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -43,6 +54,8 @@ class Report:
             overview=self._overview,
             audit=self._audit,
             audit_tables=self._audit_tables,
+            agreement_tables=self._agreement_tables,
+            illustrations=self._illustrations,
             studies=[
                 (study, sections, _pictured(study), methods_paragraph(study))
                 for study, sections in zip(self._studies, self._sections, strict=True)

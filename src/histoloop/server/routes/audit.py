@@ -9,24 +9,24 @@ from histoloop.evaluation.audit import Audit
 from histoloop.project import auditing, rounds
 from histoloop.project.audit_scoring import score_audit
 from histoloop.project.holding_out import hold_out
+from histoloop.server.access import Anyone, Owner
 from histoloop.server.bench import TheBench
 
 router = APIRouter()
 
 
 @router.post("/audit")
-def draw(bench: TheBench, n: Annotated[int | None, Body(embed=True)] = None) -> None:
+def draw(bench: TheBench, who: Owner, n: Annotated[int | None, Body(embed=True)] = None) -> None:
     """A project with no test slides first gets some."""
     try:
         hold_out(bench.workspace, 0, only_unseen=True)
         auditing.draw(bench.workspace, n, 0)
     finally:
-        bench.viewer.forget_entries()
-        bench.changed()
+        bench.slides_changed()
 
 
 @router.get("/audit")
-def score(bench: TheBench) -> Audit | None:
+def score(bench: TheBench, who: Anyone) -> Audit | None:
     workspace, labels = bench.workspace, bench.viewer.labels()
     if not rounds.chosen_file(workspace):
         raise HistoloopError("There is no model to score yet.\nLabel some training regions.")

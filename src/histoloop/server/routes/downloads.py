@@ -2,12 +2,19 @@
 
 from typing import Literal
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, Depends, HTTPException
 from fastapi.responses import FileResponse
 
+from histoloop.server.access import Overseer
 from histoloop.server.bench import TheBench
 
-router = APIRouter(prefix="/downloads/{name}")
+
+async def _may_see_names(who: Overseer) -> None:
+    if who.neutral:
+        raise HTTPException(403, "Downloads hold the slides' names, which you are not shown.")
+
+
+router = APIRouter(prefix="/downloads/{name}", dependencies=[Depends(_may_see_names)])
 
 Name = Literal["maps.zip", "labels.zip", "areas.csv", "report.html"]
 

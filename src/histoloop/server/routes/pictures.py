@@ -1,83 +1,122 @@
 """Tiles and pictures. A page asks for a tile under a new query whenever its pixels may change."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import cv2
 import numpy as np
-from fastapi import APIRouter, HTTPException, Path, Query, Response
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Response
+from fastapi.concurrency import run_in_threadpool
 
 from histoloop.geometry import Box, Bytes, Grid
+from histoloop.maps.layers import doubt_layer, map_layer
 from histoloop.project.entry import Entry
+from histoloop.server.access import Anyone, require
+from histoloop.server.accounts import Account, Role
 from histoloop.server.bench import Bench, TheBench
 
 router = APIRouter(prefix="/slides/{slide}/{scan}/{layer}")
 
-Layer = Literal["image", "labels", "map", "doubt"]
+Layer = Literal["image", "labels", "map", "doubt", "fused", "differences"]
 _Index = Annotated[int, Path(ge=0, le=10**9)]
 _Start = Annotated[int, Query(ge=0)]
 _Length = Annotated[int, Query(ge=1)]
 
 
-@router.get("/{side}/{level}/{column}/{row}")
-def tile(
+@dataclass(frozen=True)
+class _Source:
+    bench: Bench
+    who: Account
+    entry: Entry
+    layer: Layer
+    model: str
+    reader: str  # For `fused`: only this one's labels.
+
+    async def answer(self, grid: Grid, encode: Callable[[Bytes], Response]) -> Response:
+        def make() -> Response:
+            return encode(self._pixels(grid))
+
+        if self.layer == "image":
+            return await self.bench.turns.take(self.entry.id, make)
+        return await run_in_threadpool(make)
+
+    def _pixels(self, grid: Grid) -> Bytes:
+        bench, viewer, entry = self.bench, self.bench.viewer, self.entry
+        match self.layer:
+            case "image":
+                return entry.slide.read(grid, quick=True).rgb
+            case "labels":
+                return viewer.label_layer(bench.labels_for(self.who), entry, grid)
+            case "fused":
+                labels = viewer.labels().of(self.reader) if self.reader else viewer.labels()
+                return viewer.label_layer(labels, entry, grid)
+            case "differences":
+                return viewer.difference_layer(entry, grid)
+            case "map" | "doubt":
+                draw = map_layer if self.layer == "map" else doubt_layer
+                labels, hidden = bench.labels_for(self.who), bench.blind_boxes(self.who, entry)
+                return viewer.model_layer(draw, self.model, labels, entry, grid, hidden)
+
+
+def _source(
     bench: TheBench,
+    who: Anyone,
     slide: int,
     scan: str,
     layer: Layer,
+    model: str = "",
+    reader: str = "",
+) -> _Source:
+    if layer in ("fused", "differences"):
+        require(who, Role.OWNER, Role.VIEWER)
+    return _Source(bench, who, bench.viewer.entry(slide, scan), layer, model, reader)
+
+
+_TheSource = Annotated[_Source, Depends(_source)]
+
+
+@router.get("/{side}/{level}/{column}/{row}")
+async def tile(
+    source: _TheSource,
     side: Annotated[int, Path(ge=64, le=1024)],
     level: Annotated[int, Path(ge=-8, le=24)],
     column: _Index,
     row: _Index,
-    model: str = "",
 ) -> Response:
     """A pixel of the tile is 2 ** level of the slide's."""
-    entry, step = bench.viewer.entry(slide, scan), 2.0**level
-    whole, x, y = entry.slide.box, column * side * step, row * side * step
+    whole, step = source.entry.slide.box, 2.0**level
+    x, y = column * side * step, row * side * step
     if x >= whole.width or y >= whole.height or step > max(whole.width, whole.height):
         raise HTTPException(404)
     rows, columns = (min(side, math.ceil(n / step)) for n in (whole.height - y, whole.width - x))
-    pixels = _pixels(bench, entry, layer, model, Grid(rows, columns, step, step, x, y))
-    if layer != "image" and not np.ptp(pixels.view(np.uint32)):
-        pixels = pixels[:1, :1]  # A browser stretches it, and has far less to decode.
-    elif (rows, columns) != (side, side):
-        pixels = np.pad(pixels, ((0, side - rows), (0, side - columns), (0, 0)), mode="edge")
-    return _encoded(pixels, keep=True)
+
+    def encode(pixels: Bytes) -> Response:
+        if source.layer != "image" and not np.ptp(pixels.view(np.uint32)):
+            pixels = pixels[:1, :1]  # A browser stretches it, and has far less to decode.
+        elif (rows, columns) != (side, side):
+            pixels = np.pad(pixels, ((0, side - rows), (0, side - columns), (0, 0)), mode="edge")
+        return _encoded(pixels, keep=True)
+
+    return await source.answer(Grid(rows, columns, step, step, x, y), encode)
 
 
 @router.get("")
-def picture(
-    bench: TheBench,
-    slide: int,
-    scan: str,
-    layer: Layer,
+async def picture(
+    source: _TheSource,
     x: _Start,
     y: _Start,
     width: _Length,
     height: _Length,
     size: Annotated[int, Query(ge=16, le=2048)],
-    model: str = "",
 ) -> Response:
     """A box of the slide, `size` pixels along its longer side."""
-    entry, box = bench.viewer.entry(slide, scan), Box(x, y, width, height)
-    if box.right > entry.slide.box.width or box.bottom > entry.slide.box.height:
+    whole, box = source.entry.slide.box, Box(x, y, width, height)
+    if box.right > whole.width or box.bottom > whole.height:
         raise HTTPException(404)
-    return _encoded(
-        _pixels(bench, entry, layer, model, Grid.about(box, max(width, height) / size)),
-        keep=layer == "image",
-    )
-
-
-def _pixels(bench: Bench, entry: Entry, layer: Layer, model: str, grid: Grid) -> Bytes:
-    match layer:
-        case "image":
-            return bench.viewer.image(entry, grid)
-        case "labels":
-            return bench.viewer.label_layer(entry, grid)
-        case "map":
-            return bench.viewer.map_layer(model, entry, grid)
-        case "doubt":
-            return bench.viewer.doubt_layer(model, entry, grid)
+    grid = Grid.about(box, max(width, height) / size)
+    return await source.answer(grid, lambda pixels: _encoded(pixels, source.layer == "image"))
 
 
 def _encoded(pixels: Bytes, keep: bool) -> Response:

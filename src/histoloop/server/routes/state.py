@@ -5,60 +5,90 @@ from dataclasses import asdict
 from time import monotonic
 from typing import Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, HTTPException
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
 from histoloop.labels.shapes import area_of
-from histoloop.project.auditing import FINISHED_SHARE, audit_regions, labelled_shares
+from histoloop.project.auditing import FINISHED_SHARE, labelled_shares
 from histoloop.project.editing import accepted_edits
-from histoloop.project.regions import regions_on, still_open
+from histoloop.project.label_log import AUDIT_ROUND
+from histoloop.project.regions import still_open
+from histoloop.server.access import UNREADABLE, Anyone, name_for
+from histoloop.server.accounts import Account, Role
 from histoloop.server.bench import Bench, TheBench
+from histoloop.server.guard import CHALLENGE, SIGN_IN
 
 router = APIRouter()
 
+_BLIND_REASON = "labelled blind by several readers, with no map"
 _PATIENCE_SECONDS = 20
+# Or each edit would have the state worked out for every reader.
+_CALM_SECONDS_A_READER = 0.2
 
 
 @router.get("/state")
-async def state(bench: TheBench, since: str = "") -> JSONResponse:
+async def state(bench: TheBench, who: Anyone, since: str = "") -> JSONResponse:
     """With `since`, the answer waits until the version is another."""
-    deadline = monotonic() + _PATIENCE_SECONDS
-    while since == bench.version and monotonic() < deadline and not bench.is_stopping():
+    asked = monotonic()
+    calm = asked + _CALM_SECONDS_A_READER * bench.others_at_work
+    while since and monotonic() < asked + _PATIENCE_SECONDS and not bench.is_stopping():
+        if since != bench.version and (monotonic() > calm or bench.edited.get(who.id, 0) > asked):
+            break
         await asyncio.sleep(0.015)
-    return JSONResponse(await run_in_threadpool(_state, bench))
+    now = bench.accounts.all()[who.id] if bench.accounts else who
+    if now.session != who.session:
+        raise HTTPException(401, SIGN_IN, CHALLENGE)
+    return JSONResponse(await run_in_threadpool(_state, bench, now))
 
 
-def _state(bench: Bench) -> dict[str, Any]:
+def _state(bench: Bench, who: Account) -> dict[str, Any]:
     version, workspace, ready = bench.version, bench.workspace, set(bench.ready)
     embedder, learner, queue = (h.status for h in (bench.embedder, bench.learner, bench.queue))
     labels, entries = bench.viewer.labels(), list(bench.viewer.entries().values())
     training = [entry for entry in entries if entry.split == "train"]
     ids, round = {entry.name: entry.id for entry in entries}, workspace.rounds_done() + 1
-    regions = [r for r in regions_on(workspace.database, training) if not r.skipped]
-    waiting = still_open(regions, round, training, labels)
     tests = [entry for entry in entries if entry.split == "test"]
-    audited = labelled_shares(audit_regions(workspace, tests), tests, labels)
+    own, everywhere = bench.labels_for(who), bench.viewer.regions()
+    on_training, on_tests = ({entry.name for entry in side} for side in (training, tests))
+    regions = [r for r in everywhere if r.slide in on_training and not r.skipped]
+    hand = waiting = still_open(regions, round, training, labels)
+    if bench.dealer:
+        labeller = who.role != Role.VIEWER
+        hand = bench.dealer.hand(who.name, regions, waiting, training, labels) if labeller else []
+    blind = bench.dealer.blind if bench.dealer else ()
+    audit = (r for r in everywhere if r.round == AUDIT_ROUND and r.slide in on_tests)
+    audited = labelled_shares(audit, tests, labels)
     problems = embedder.get("problems", {}) | {
         str(entry.id): f"{entry.slide.path.name} is not there.\nCheck that its drive is connected."
         for entry in entries
         if entry.id in bench.viewer.missing
     }
+    troubles = [s["problem"] for s in (embedder, learner, queue) if s.get("problem")]
+    if who.neutral:  # Messages name slides, and so does an order by name.
+        problems = dict.fromkeys(problems, UNREADABLE)
+        troubles = ["The server has a problem.\nTell the project's owner." for _ in troubles]
+        entries.sort(key=lambda entry: entry.id)
+    oversees = who.role != Role.READER
     return {
         "version": version,
-        "project": bench.key,
+        "project": bench.key_for(who),
+        "me": {"name": who.name, "role": who.role, "neutral": who.neutral},
+        "shared": bool(bench.accounts),
+        "readers": sorted({r for e in entries for r in labels.readers_of(e)}) if oversees else [],
+        "everyones_position": labels.position if oversees else 0,
         "name": workspace.folder.name,
         "region_um": workspace.settings.region_um,
-        "position": labels.position,
+        "position": own.position,
         "classes": [
             {"id": c.id, "name": c.name, "color": c.color}
-            | {"mm2": sum(e.slide.mm2(area_of(labels.on(e).get(c.id, []))) for e in training)}
+            | {"mm2": sum(e.slide.mm2(area_of(own.on(e).get(c.id, []))) for e in training)}
             for c in labels.classes
         ],
         "slides": [
             {
                 "id": entry.id,
-                "name": entry.name,
+                "name": name_for(who, entry),
                 "scan": entry.slide.scan.fingerprint,
                 "width": entry.slide.box.width,
                 "height": entry.slide.box.height,
@@ -66,13 +96,15 @@ def _state(bench: Bench) -> dict[str, Any]:
                 "split": entry.split,
                 "ready": entry.id in ready,
                 "problem": problems.get(str(entry.id)),
-                "revision": labels.revision(entry),
+                "revision": own.revision(entry),
+                "hidden": [asdict(box) for box in bench.blind_boxes(who, entry)],
             }
             for entry in entries
         ],
         "queue": [
             {"number": r.number, "slide": ids[r.slide], "box": asdict(r.box), "reason": r.reason}
-            for r in waiting
+            | ({"reason": _BLIND_REASON} if r.number in blind else {})
+            for r in hand
             if str(ids[r.slide]) not in problems
         ],
         "audit": [
@@ -84,11 +116,19 @@ def _state(bench: Bench) -> dict[str, Any]:
         "round": round,
         "batch": workspace.settings.round_size(workspace.settings.strategy),
         "finished": sum(region.round == round for region in regions) - len(waiting),
-        "accepted": len(accepted_edits(labels)),
+        "accepted": len(accepted_edits(labels if oversees else own)),
         "model": learner.get("model"),
         "model_position": learner.get("position", 0),
         "embedding": embedder.get("slide"),
         "embedding_progress": embedder.get("progress"),
-        "problems": list({s["problem"] for s in (embedder, learner, queue) if s.get("problem")}),
-        "downloads": {name: helper.status for name, helper in bench.downloads.items()},
+        "problems": list(set(troubles)),
+        "downloads": {
+            n: h.status for n, h in bench.downloads.items() if oversees and not who.neutral
+        },
+        "uploads": [
+            upload.model_dump(include={"id", "reader", "state", "problem", "slides"})
+            | {"name": upload.name, "size": upload.size}
+            for upload in bench.uploads.all.values()
+            if who.role == Role.OWNER or upload.reader == who.name
+        ],
     }

@@ -14,7 +14,9 @@ from histoloop.project.candidates import grades_of
 from histoloop.project.lookalikes import lookalikes
 from histoloop.project.model import read_card
 from histoloop.project.suggesting import add_chosen
-from histoloop.server.bench import Bench, TheBench
+from histoloop.server.access import Anyone, Labeller, Owner
+from histoloop.server.accounts import Role
+from histoloop.server.bench import TheBench
 from histoloop.server.routes.edits import Area, Coordinate, Id
 
 router = APIRouter()
@@ -40,7 +42,7 @@ class _Place(BaseModel):
 
 
 @router.post("/classes")
-def save_class(bench: TheBench, given: _Class) -> None:
+def save_class(bench: TheBench, who: Owner, given: _Class) -> None:
     log = bench.workspace.log
     if given.current is None:
         log.add_class(given.name, None, given.color)
@@ -50,41 +52,45 @@ def save_class(bench: TheBench, given: _Class) -> None:
 
 
 @router.post("/merges")
-def merge(bench: TheBench, given: _Merge) -> None:
-    editing.merge_classes(bench.workspace, [given.name], given.into, bench.reader, given.id)
+def merge(bench: TheBench, who: Owner, given: _Merge) -> None:
+    editing.merge_classes(bench.workspace, [given.name], given.into, who.name, given.id)
     bench.changed()
 
 
 @router.post("/viewed")
-def view(bench: TheBench, slide: Annotated[int, Body(embed=True)]) -> None:
+def view(bench: TheBench, who: Anyone, slide: Annotated[int, Body(embed=True)]) -> None:
     bench.viewed = slide
 
 
 @router.get("/lookalikes")
-def find(bench: TheBench, slide: int, x: Coordinate, y: Coordinate) -> list[dict[str, Any]]:
+def find(
+    bench: TheBench, who: Anyone, slide: int, x: Coordinate, y: Coordinate
+) -> list[dict[str, Any]]:
     if slide not in bench.ready:
         raise HistoloopError("This slide has not been read yet.\nTry again once it has.")
     found = lookalikes(bench.workspace, bench.viewer.entry(slide), x, y, _LOOKALIKES, bench.ready)
-    return _with_slide_ids(bench, found)
+    return bench.with_slide_ids(found)
 
 
 @router.post("/queue")
-def enqueue(bench: TheBench, places: Annotated[list[_Place], Field(max_length=100)]) -> None:
+def enqueue(
+    bench: TheBench, who: Labeller, places: Annotated[list[_Place], Field(max_length=100)]
+) -> None:
     chosen = [(bench.viewer.entry(place.slide), place.box.box) for place in places]
-    add_chosen(bench.workspace, chosen, "looks like what you pointed at")
-    bench.changed()
+    with bench.choosing(who):
+        add_chosen(bench.workspace, chosen, "looks like what you pointed at")
 
 
 @router.post("/grading")
-def begin_grading(bench: TheBench) -> dict[str, Any]:
+def begin_grading(bench: TheBench, who: Labeller) -> dict[str, Any]:
     """Grades belong to a round, so a live model is first kept as one."""
     workspace = bench.workspace
     rounds.keep_live(workspace)
     if not workspace.rounds_done():
         raise HistoloopError("There is no map to grade yet.\nLabel a few regions first.")
     card = read_card(workspace.model_file(workspace.rounds_done()))
-    candidates = _with_slide_ids(bench, grading.to_grade(workspace, 0, bench.ready))
-    given = grades_of(workspace.database, card.round, bench.viewer.labels(), bench.reader)
+    candidates = bench.with_slide_ids(grading.to_grade(workspace, 0, bench.ready))
+    given = grades_of(workspace.database, card.round, bench.viewer.labels(), who.name)
     return {
         "round": card.round,
         "model": card.id,
@@ -94,15 +100,16 @@ def begin_grading(bench: TheBench) -> dict[str, Any]:
 
 
 @router.post("/grading/worst")
-def enqueue_worst(bench: TheBench) -> None:
-    grading.queue_worst(bench.workspace, bench.ready)
-    bench.changed()
+def enqueue_worst(bench: TheBench, who: Labeller) -> None:
+    with bench.choosing(who):
+        grading.queue_worst(bench.workspace, bench.ready)
 
 
 @router.get("/overview")
-def summary(bench: TheBench) -> dict[str, Any]:
+def summary(bench: TheBench, who: Anyone) -> dict[str, Any]:
     workspace, viewer, live = bench.workspace, bench.viewer, bench.learner.status.get("model")
-    labels, ready, file = viewer.labels(), set(bench.ready), rounds.chosen_file(bench.workspace)
+    labels = bench.labels_for(who) if who.role == Role.READER else viewer.labels()
+    ready, file = set(bench.ready), rounds.chosen_file(workspace)
     return {
         "rounds": overview.round_records(workspace),
         "seconds": overview.seconds_by_round(workspace).total(),
@@ -125,13 +132,8 @@ def summary(bench: TheBench) -> dict[str, Any]:
 
 
 @router.post("/pin")
-def pin(bench: TheBench, model: Annotated[Id | None, Body(embed=True)] = None) -> None:
+def pin(bench: TheBench, who: Owner, model: Annotated[Id | None, Body(embed=True)] = None) -> None:
     workspace = bench.workspace
     kept = rounds.as_round(workspace, rounds.model_by_id(workspace, model)) if model else None
     rounds.pin(workspace, kept)
     bench.changed()
-
-
-def _with_slide_ids(bench: Bench, places: list[Any]) -> list[dict[str, Any]]:
-    ids = {entry.name: id for id, entry in bench.viewer.entries().items()}
-    return [asdict(place) | {"slide": ids[place.slide]} for place in places if place.slide in ids]

@@ -1,0 +1,107 @@
+"""Working out what a slide's edits amount to, and remembering it: one reader's edit is the work."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import shapely
+
+from histoloop.geometry import Box
+from histoloop.labels.fusion import fused, winners
+from histoloop.labels.history import Edit, Source
+from histoloop.labels.shapes import (
+    Layer,
+    Shape,
+    flatten,
+    painted_over,
+    polygons_of,
+    rectangle,
+    shapes_of,
+)
+from histoloop.labels.staple import Skills
+from histoloop.labels.updates import in_painting_order
+from histoloop.labels.votes import Votes
+
+T = TypeVar("T")
+
+_REMEMBERED = 4  # A slide is asked for with and without its audit labels and accepted maps.
+
+
+class Selection(NamedTuple):
+    """Some of one slide's edits, and how to read them.
+
+    The `audited` boxes hold no accepted map, and nothing at all in a layer `to_train` on.
+    """
+
+    edits: Sequence[Edit]
+    merges: Mapping[int, int]
+    audited: Sequence[Box]
+    to_train: bool
+
+
+class Layering:
+    """The same selection gives the very same layer, so a caller can tell that nothing changed."""
+
+    def __init__(self, shapes: Callable[[Sequence[Edit], Mapping[int, int]], list[Shape]]) -> None:
+        self._shapes = shapes
+        self._recent: dict[object, list[tuple[object, Any]]] = {}
+
+    def layer(self, selection: Selection, skills: Callable[[], Skills | None]) -> Layer:
+        """The readers' labels fused, under the owner's rulings."""
+        readers, rulings = self._by_reader(selection), self.rulings(selection)
+        if len(readers) <= 1 and not rulings:
+            return next(iter(readers.values()), {})
+        votes = self.votes(selection)
+        meanings = winners(votes, skills() if votes.disputed.any() else None)
+        return self._remembered(
+            (selection.edits[0].slide, "fused"),
+            (votes, meanings.tobytes(), rulings),
+            lambda: painted_over(fused(votes, meanings), shapes_of(rulings)),
+        )
+
+    def votes(self, selection: Selection) -> Votes:
+        readers = self._by_reader(selection)
+        slot = selection.edits and selection.edits[0].slide
+        return self._remembered((slot or 0, "votes"), readers, lambda: Votes.of(readers))
+
+    def rulings(self, selection: Selection) -> Layer:
+        edits = [edit for edit in selection.edits if edit.source == Source.SETTLED]
+        return self._flat(selection._replace(edits=edits), None) if edits else {}
+
+    def _by_reader(self, selection: Selection) -> dict[str, Layer]:
+        edits = defaultdict(list)
+        for edit in selection.edits:
+            if edit.source != Source.SETTLED:
+                edits[edit.reader].append(edit)
+        return {r: self._flat(selection._replace(edits=own), r) for r, own in edits.items()}
+
+    def _flat(self, selection: Selection, reader: str | None) -> Layer:
+        edits, merges, audited, to_train = selection
+
+        def shapes(run: Sequence[Edit]) -> list[Shape]:
+            found: list[Shape] = []
+            for cut, some in groupby(run, lambda e: bool(audited and (to_train or e.model))):
+                own = self._shapes(list(some), merges)
+                found += _outside(own, audited) if cut else own
+            return found
+
+        key = [edit.id for edit in edits], merges, audited, bool(audited) and to_train
+        return self._remembered(
+            (edits[0].slide, "flat", reader), key, lambda: flatten(in_painting_order(edits, shapes))
+        )
+
+    def _remembered(self, slot: object, key: object, make: Callable[[], T]) -> T:
+        recent = self._recent.get(slot, [])
+        found = next((pair for pair in recent if pair[0] == key), None) or (key, make())
+        self._recent[slot] = [found, *(pair for pair in recent if pair is not found)][:_REMEMBERED]
+        value: T = found[1]
+        return value
+
+
+def _outside(shapes: Sequence[Shape], boxes: Sequence[Box]) -> list[Shape]:
+    frames = shapely.union_all([rectangle(box) for box in boxes])
+    polygons, owners = polygons_of([shape.geometry for shape in shapes])
+    rests = zip(owners, shapely.difference(np.array(polygons, object), frames), strict=True)
+    return [Shape(shapes[owner].meaning, rest) for owner, rest in rests if not rest.is_empty]

@@ -1,0 +1,131 @@
+"""Sharing the queue out: a region goes to one reader or, if it is a blind one, to several."""
+
+import math
+import threading
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from time import monotonic
+from typing import NamedTuple
+
+from histoloop.project.entry import Entry
+from histoloop.project.label_log import Labels
+from histoloop.project.regions import Region, labelled_area
+from histoloop.project.settings import SharingSettings
+from histoloop.server.accounts import Accounts, Role
+
+# The region that a reader is on, and two that the page may already be fetching.
+_HAND = 3
+_PRESENT_SECONDS = 60
+_ABSENT_SECONDS = 30 * 60  # Then the regions that a reader has not begun go to others.
+
+
+class _Dealt(NamedTuple):
+    region: int
+    reader: str
+    blind: bool
+    skipped: bool
+
+
+class Dealer:
+    def __init__(self, accounts: Accounts, settings: SharingSettings) -> None:
+        self._accounts, self._database, self._settings = accounts, accounts.database, settings
+        self._lock, self._started = threading.RLock(), monotonic()
+        self._seen: dict[str, float] = {}
+        self._dealt: dict[int, dict[str, _Dealt]] = defaultdict(dict)
+        for row in self._database.query("SELECT * FROM dealt"):
+            self._dealt[row["region"]][row["reader"]] = _Dealt(*row)
+        self.blind = frozenset(n for n, own in self._dealt.items() if _is_blind(own))
+        self.held = 0  # Open regions that are in someone's hand, and so of no use to the others.
+
+    @property
+    def present(self) -> int:
+        """How many readers are at work."""
+        return sum(monotonic() - seen < _PRESENT_SECONDS for seen in list(self._seen.values()))
+
+    def hand(
+        self,
+        reader: str,
+        regions: Sequence[Region],
+        waiting: Sequence[Region],
+        entries: Sequence[Entry],
+        labels: Labels,
+    ) -> list[Region]:
+        """The reader's open regions, topped up. `waiting` are those that nobody has labelled."""
+        by_name, own = {entry.name: entry for entry in entries}, labels.of(reader)
+
+        def untouched(region: Region) -> bool:
+            return not labelled_area(own.on(by_name[region.slide]), region.box)
+
+        with self._lock:
+            self._seen[reader] = monotonic()
+            blind = [r for r in regions if r.number in self.blind]
+            hand = [r for r in blind if self._holds(reader, r) and untouched(r)]
+            # One at a time, so that a newcomer does not begin with a long run of them.
+            spare = (r for r in blind if not hand and self._has_room(reader, r) and untouched(r))
+            if region := next(spare, None):
+                self._deal(region, reader, blind=True)
+                hand.append(region)
+            single = [r for r in waiting if r.number not in self.blind]
+            hand += [r for r in single if self._holds(reader, r)]
+            for region in [r for r in single if not self._is_held(r)][: max(0, _HAND - len(hand))]:
+                self._deal(region, reader, self._next_is_blind() and untouched(region))
+                hand.append(region)
+            self.held = sum(r.number in self.blind or self._is_held(r) for r in waiting)
+        return sorted(hand, key=lambda region: region.number)
+
+    def give(self, regions: Iterable[Region], reader: str) -> None:
+        """For regions that the reader chose."""
+        with self._lock:
+            for region in regions:
+                if not self._dealt.get(region.number):
+                    self._deal(region, reader, blind=False)
+
+    def skip(self, region: int, reader: str, skipped: bool) -> bool:
+        """Note it. True if the region is this reader's alone, and so is skipped for everyone."""
+        with self._lock:
+            if dealt := self._dealt.get(region, {}).get(reader):
+                self._save(dealt._replace(skipped=skipped), ())
+            return bool(dealt and not dealt.blind)
+
+    def _holds(self, reader: str, region: Region) -> bool:
+        dealt = self._dealt.get(region.number, {}).get(reader)
+        return bool(dealt and not dealt.skipped)
+
+    def _is_held(self, region: Region) -> bool:
+        return any(map(self._is_around, self._dealt.get(region.number, ())))
+
+    def _is_around(self, reader: str) -> bool:
+        lately = monotonic() - self._seen.get(reader, self._started) < _ABSENT_SECONDS
+        return lately and reader in self._labellers()
+
+    def _has_room(self, reader: str, region: Region) -> bool:
+        given = self._dealt[region.number]
+        takers = sum(not dealt.skipped for dealt in given.values())
+        return reader not in given and takers < self._settings.blind_readers
+
+    def _labellers(self) -> set[str]:
+        accounts = self._accounts.all().values()
+        return {a.name for a in accounts if a.role != Role.VIEWER and not a.revoked}
+
+    def _next_is_blind(self) -> bool:
+        share, dealt = self._settings.blind_share, len(self._dealt)
+        due = math.ceil(round(share * (dealt + 1), 9)) > math.ceil(round(share * dealt, 9))
+        return due and len(self._labellers()) > 1
+
+    def _deal(self, region: Region, reader: str, blind: bool) -> None:
+        absent = () if region.number in self.blind else list(self._dealt.get(region.number, ()))
+        self._save(_Dealt(region.number, reader, blind, False), absent)
+        if blind:
+            self.blind |= {region.number}
+
+    def _save(self, dealt: _Dealt, taken_from: Collection[str]) -> None:
+        with self._database.transaction() as connection:
+            statement = "DELETE FROM dealt WHERE region = ? AND reader = ?"
+            connection.executemany(statement, [(dealt.region, reader) for reader in taken_from])
+            connection.execute("INSERT OR REPLACE INTO dealt VALUES (?, ?, ?, ?)", dealt)
+        others = {r: d for r, d in self._dealt[dealt.region].items() if r not in taken_from}
+        self._dealt[dealt.region] = others | {dealt.reader: dealt}
+
+
+def _is_blind(given: dict[str, _Dealt]) -> bool:
+    return any(dealt.blind for dealt in given.values())
