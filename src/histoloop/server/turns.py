@@ -1,9 +1,9 @@
 """Taking turns at the decoders, so that a slide that hangs holds up nothing but its own tiles."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Callable
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from fastapi.concurrency import run_in_threadpool
 
@@ -19,12 +19,10 @@ class DecoderTurns:
 
     def __init__(self) -> None:
         self._turns = asyncio.Semaphore(core_count() + 1)
-        self._by_slide = defaultdict[int, asyncio.Semaphore](
-            lambda: asyncio.Semaphore(min(core_count(), 7) + 1)
-        )
+        self._by_slide = WeakValueDictionary[int, asyncio.Semaphore]()
 
     async def take(self, slide: int, read: Callable[[], T]) -> T:
-        async with self._by_slide[slide]:
+        async with self._by_slide.setdefault(slide, asyncio.Semaphore(min(core_count(), 7) + 1)):
             async with self._turns:
                 reading = asyncio.ensure_future(run_in_threadpool(read))
                 await asyncio.wait([reading], timeout=_TURN_SECONDS)

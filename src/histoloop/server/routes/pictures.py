@@ -29,21 +29,27 @@ _Length = Annotated[int, Query(ge=1)]
 class _Source:
     bench: Bench
     who: Account
-    entry: Entry
+    slide: int
+    scan: str
     layer: Layer
     model: str
     reader: str  # For `fused`: only this one's labels.
 
-    async def answer(self, grid: Grid, encode: Callable[[Bytes], Response]) -> Response:
+    async def answer(
+        self, place: Callable[[Box], Grid], encode: Callable[[Bytes], Response]
+    ) -> Response:
+        """`place` is given the whole slide. All that may block is done in one go, on one thread."""
+
         def make() -> Response:
-            return encode(self._pixels(grid))
+            entry = self.bench.viewer.entry(self.slide, self.scan)
+            return encode(self._pixels(entry, place(entry.slide.box)))
 
         if self.layer == "image":
-            return await self.bench.turns.take(self.entry.id, make)
+            return await self.bench.turns.take(self.slide, make)
         return await run_in_threadpool(make)
 
-    def _pixels(self, grid: Grid) -> Bytes:
-        bench, viewer, entry = self.bench, self.bench.viewer, self.entry
+    def _pixels(self, entry: Entry, grid: Grid) -> Bytes:
+        bench, viewer = self.bench, self.bench.viewer
         match self.layer:
             case "image":
                 return entry.slide.read(grid, quick=True).rgb
@@ -60,7 +66,7 @@ class _Source:
                 return viewer.model_layer(draw, self.model, labels, entry, grid, hidden)
 
 
-def _source(
+async def _source(
     bench: TheBench,
     who: Anyone,
     slide: int,
@@ -71,7 +77,7 @@ def _source(
 ) -> _Source:
     if layer in ("fused", "differences"):
         require(who, Role.OWNER, Role.VIEWER)
-    return _Source(bench, who, bench.viewer.entry(slide, scan), layer, model, reader)
+    return _Source(bench, who, slide, scan, layer, model, reader)
 
 
 _TheSource = Annotated[_Source, Depends(_source)]
@@ -86,20 +92,26 @@ async def tile(
     row: _Index,
 ) -> Response:
     """A pixel of the tile is 2 ** level of the slide's."""
-    whole, step = source.entry.slide.box, 2.0**level
+    step = 2.0**level
     x, y = column * side * step, row * side * step
-    if x >= whole.width or y >= whole.height or step > max(whole.width, whole.height):
-        raise HTTPException(404)
-    rows, columns = (min(side, math.ceil(n / step)) for n in (whole.height - y, whole.width - x))
+
+    def place(whole: Box) -> Grid:
+        if x >= whole.width or y >= whole.height or step > max(whole.width, whole.height):
+            raise HTTPException(404)
+        rows, columns = (
+            min(side, math.ceil(n / step)) for n in (whole.height - y, whole.width - x)
+        )
+        return Grid(rows, columns, step, step, x, y)
 
     def encode(pixels: Bytes) -> Response:
+        rows, columns = pixels.shape[:2]
         if source.layer != "image" and not np.ptp(pixels.view(np.uint32)):
             pixels = pixels[:1, :1]  # A browser stretches it, and has far less to decode.
         elif (rows, columns) != (side, side):
             pixels = np.pad(pixels, ((0, side - rows), (0, side - columns), (0, 0)), mode="edge")
         return _encoded(pixels, keep=True)
 
-    return await source.answer(Grid(rows, columns, step, step, x, y), encode)
+    return await source.answer(place, encode)
 
 
 @router.get("")
@@ -112,11 +124,13 @@ async def picture(
     size: Annotated[int, Query(ge=16, le=2048)],
 ) -> Response:
     """A box of the slide, `size` pixels along its longer side."""
-    whole, box = source.entry.slide.box, Box(x, y, width, height)
-    if box.right > whole.width or box.bottom > whole.height:
-        raise HTTPException(404)
-    grid = Grid.about(box, max(width, height) / size)
-    return await source.answer(grid, lambda pixels: _encoded(pixels, source.layer == "image"))
+
+    def place(whole: Box) -> Grid:
+        if x + width > whole.width or y + height > whole.height:
+            raise HTTPException(404)
+        return Grid.about(Box(x, y, width, height), max(width, height) / size)
+
+    return await source.answer(place, lambda pixels: _encoded(pixels, source.layer == "image"))
 
 
 def _encoded(pixels: Bytes, keep: bool) -> Response:
