@@ -1,5 +1,6 @@
 """The tissue classes of a project."""
 
+import logging
 import math
 import re
 import unicodedata
@@ -7,9 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from histoloop.errors import HistoloopError
+from histoloop.errors import HistoloopError, some
 from histoloop.files import PathLike
-from histoloop.tables import TABLE_ENDINGS, Row, read_table
+from histoloop.tables import TABLE_ENDINGS, Row, table_rows
+
+log = logging.getLogger(__name__)
 
 # In masks and maps: not labelled, or not mapped.
 UNKNOWN = 255
@@ -32,6 +35,10 @@ _COLORS = (
 )  # fmt: skip
 _GLASS_COLOR = "#c8c8c8"
 _LONGEST_NAME = 200
+# What a class list may call its columns, the preferred name first.
+_NAME_COLUMNS = ("name", "class_name", "class", "label")
+_VALUE_COLUMNS = ("value", "class_value", "mask_value", "pixel_value", "gt_code")
+_COLOR_COLUMNS = ("color", "colour", "rgb")
 
 
 @dataclass(frozen=True)
@@ -55,19 +62,18 @@ def name_key(name: str) -> str:
 
 
 def parse_classes(source: PathLike | Sequence[str]) -> tuple[list[TissueClass], str]:
-    """The classes in a list of names, "a,b,c" or a CSV file, and that file's avoid colour."""
+    """The classes in a list of names, "a,b,c" or a table, and that file's avoid colour."""
     if isinstance(source, str) and not source.lower().endswith(TABLE_ENDINGS):
         source = source.split(",")
     classes: list[TissueClass] = []
     avoid_color = ""
     if isinstance(source, str) or not isinstance(source, Sequence):
-        for row in read_table(Path(source), "name"):
-            value, color = _value(row), row["color"] or row["colour"]
+        for row, name, value, color in _listed(Path(source).expanduser()):
             try:
-                if name_key(row["name"]) == AVOID:
+                if name_key(name) == AVOID:
                     avoid_color = hex_color(color)
                 else:
-                    classes.append(new_class(classes, row["name"], value, color))
+                    classes.append(new_class(classes, name, value, color))
             except HistoloopError as error:
                 raise row.error(str(error)) from None
     else:
@@ -122,10 +128,26 @@ def _free_color(others: Sequence[TissueClass]) -> str:
     return max(_COLORS, key=distance)
 
 
-def _value(row: Row) -> int | None:
-    value = row.number("value")
+def _listed(path: Path) -> list[tuple[Row, str, int | None, str]]:
+    """Each row of a class list, with its name, value and color."""
+    rows = list(table_rows(path, _NAME_COLUMNS))
+    found = list(dict.fromkeys(column for row in rows for column in row.cells))
+    name, value, color = read = [
+        next((column for column in columns if column in found), columns[0])
+        for columns in (_NAME_COLUMNS, _VALUE_COLUMNS, _COLOR_COLUMNS)
+    ]
+    if others := [column for column in found if column not in read]:
+        log.warning(
+            "%s has columns that are not read: %s. Those that are: name, value, color.",
+            *(path.name, some(others)),
+        )
+    return [(row, row[name], _value(row, value), row[color]) for row in rows]
+
+
+def _value(row: Row, column: str) -> int | None:
+    value = row.number(column)
     if value is not None and not value.is_integer():
-        raise row.error(f"value is {row['value']!r}.\nWrite a whole number from 0 to 254.")
+        raise row.error(f"{column} is {row[column]!r}.\nWrite a whole number from 0 to 254.")
     return None if value is None else int(value)
 
 
@@ -134,6 +156,8 @@ def hex_color(color: str) -> str:
 
     try:
         spelt = f"#{color}" if re.fullmatch("[0-9a-fA-F]{6}", color) else color.replace(" ", "")
+        if triple := re.fullmatch(r"[(\[]?(\d+)[,; ]+(\d+)[,; ]+(\d+)[)\]]?", color):
+            spelt = f"rgb({','.join(triple.groups())})"
         rgb = ImageColor.getrgb(spelt)
         return "#" + bytes(rgb[:3]).hex()
     except ValueError:

@@ -1,13 +1,17 @@
 """The table of mm² by slide and class."""
 
-import csv
+import logging
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from time import monotonic
 from typing import Self
 
+from histoloop.errors import HistoloopError
 from histoloop.files import locked
 from histoloop.maps.outputs import OutputFolder
-from histoloop.tables import as_cell, write_table
+from histoloop.tables import Row, read_table, write_table
+
+log = logging.getLogger(__name__)
 
 AREAS_FILE = "areas.csv"
 _HEADER = ("slide", "class", "area_mm2", "model")
@@ -36,10 +40,23 @@ class AreaTable:
     def _save(self) -> None:
         folder, rows = self._folder, self._rows
         with locked(folder.path / ".histoloop-lock", "writing areas"):
-            if folder.is_ours(AREAS_FILE):
-                mapped = {as_cell(row[0]) for row in rows}
-                with (folder.path / AREAS_FILE).open(encoding="utf-8", newline="") as file:
-                    rows += [row for row in list(csv.reader(file))[1:] if row[0] not in mapped]
-            rows.sort(key=lambda row: str(as_cell(row[0])))
+            mapped = {str(row[0]).strip() for row in rows}
+            rows += [row for row in _earlier(folder.path / AREAS_FILE) if row[0] not in mapped]
+            rows.sort(key=lambda row: str(row[0]))
             folder.write(AREAS_FILE, write_table, _HEADER, rows)
         self._rows, self._saved = [], monotonic()
+
+
+def _earlier(path: Path) -> list[Sequence[object]]:
+    """The rows that are there, also if a spreadsheet has saved them again."""
+    try:
+        rows = read_table(path, "area_mm2") if path.is_file() else []
+    except HistoloopError as error:
+        log.warning("%s Its rows are not kept.", str(error).partition("\n")[0])
+        return []
+    return [[_kept(row, column) for column in _HEADER] for row in rows]
+
+
+def _kept(row: Row, column: str) -> str:
+    text = row.cells.get(column, "")
+    return text.replace(",", ".") if column == "area_mm2" else text
