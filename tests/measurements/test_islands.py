@@ -1,0 +1,54 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+import shapely
+from scipy import ndimage
+
+from histoloop import Grid
+from histoloop.measurements.islands import IslandFinder
+
+
+def islands_by_brute_force(values, value, step_x, step_y):
+    """By area and centroid: each island's squares as one shape, and its outline by neighbour."""
+    numbered, count = ndimage.label(values == value)
+    rimmed, found = np.pad(values, 1, constant_values=255), {}
+    sides = ((0, 1, step_y), (0, -1, step_y), (1, 0, step_x), (-1, 0, step_x))
+    for number in range(1, count + 1):
+        y, x = np.nonzero(numbered == number)
+        shape = shapely.union_all(
+            shapely.box(x * step_x, y * step_y, (x + 1) * step_x, (y + 1) * step_y)
+        )
+        outline = Counter()
+        for down, across, length in sides:
+            for other in rimmed[y + 1 + down, x + 1 + across].tolist():
+                outline[other] += length
+        del outline[value]
+        found[key(shape.area, shape.centroid.x, shape.centroid.y)] = shape, outline
+    return found
+
+
+def key(*numbers):
+    return tuple(round(number + 1e-8, 5) for number in numbers)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_islands_found_in_strips_are_those_of_the_whole_map(seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.integers(1, 36, 2)
+    fields = ndimage.gaussian_filter(rng.random((4, *shape)), (0, *[rng.uniform(0, 2)] * 2))
+    values = np.array([0, 7, 254, 255], np.uint8)[fields.argmax(axis=0)]
+    finder, height = IslandFinder(Grid(*values.shape, 2, 3), [7, 254]), rng.integers(1, 9)
+    for top in range(0, len(values), height):
+        finder.add(values[top : top + height])
+    areas, chosen = finder.finish()
+    assert set(areas) == set(values.ravel().tolist()) - {255}
+    assert set(chosen) == set(areas) - {0}
+    for value in areas:
+        expected = islands_by_brute_force(values, value, 2, 3)
+        assert list(areas[value]) == sorted((k[0] for k in expected), reverse=True)
+        found = [(i, *expected[key(i.area, i.x, i.y)]) for i in chosen.get(value, [])]
+        assert [island.area for island, _, _ in found] == list(areas[value]) * bool(value)
+        for island, outline, met in found:
+            assert island.distance == pytest.approx(outline.distance(found[0][1]))
+            assert island.borders == pytest.approx({v: n / met.total() for v, n in met.items()})
