@@ -147,3 +147,11 @@ def test_areas_that_a_spreadsheet_saved_again_keep_their_other_slides(tmp_path):
     with AreaTable(OutputFolder(tmp_path, overwrite=True)) as table:
         table.add("a", {"fat": 3}, "n")
     assert (tmp_path / "areas.csv").read_text().split()[1:] == ["a,fat,3.0,n", "b,'=x,2.25,m"]
+
+
+def test_patients_that_differ_only_in_leading_zeros_are_pointed_out(tmp_path, caplog):
+    (tmp_path / "list.csv").write_text("path,patient\na.svs,007\nb.svs,7\nc.svs,70")
+    assert [s.patient for s in list_slides(tmp_path / "list.csv")] == ["007", "7", "70"]
+    assert [message.split(",")[0] for message in caplog.messages] == [
+        "list.csv has the patients 007 and 7"
+    ]

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import shapely
 from scipy import ndimage
+from scipy.spatial.distance import cdist
 
 from histoloop import Grid
+from histoloop.measurements.distances import distances_to
 from histoloop.measurements.islands import IslandFinder
 
 
@@ -52,3 +54,21 @@ def test_islands_found_in_strips_are_those_of_the_whole_map(seed):
         for island, outline, met in found:
             assert island.distance == pytest.approx(outline.distance(found[0][1]))
             assert island.borders == pytest.approx({v: n / met.total() for v, n in met.items()})
+
+
+def test_a_speck_is_an_island_only_if_it_was_labelled():
+    values = np.zeros((6, 9), np.uint8)
+    values[:2, :2] = values[0, 4] = values[4, 7] = values[5, 0] = 1
+    finder = IslandFinder(Grid(6, 9, 1, 1), [1])
+    finder.add(values[:3])
+    finder.add(values[3:], np.array([[1, 7]]))
+    assert [(i.area, i.x, i.y) for i in finder.finish(speck=4)[1][1]] == [(4, 1, 1), (1, 7.5, 4.5)]
+
+
+def test_distances_are_exact_where_many_points_share_a_square():
+    rng = np.random.default_rng(0)
+    owners = rng.integers(0, 50, 4000)
+    points = rng.uniform(0, 50_000, (50, 2))[owners] + rng.uniform(0, 150, (4000, 2))
+    target = rng.uniform(20_000, 30_000, (100, 2))
+    expected = [cdist(points[owners == owner], target).min() for owner in range(50)]
+    assert distances_to(target, points, owners, 50) == pytest.approx(expected)

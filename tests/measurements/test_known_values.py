@@ -143,6 +143,15 @@ def test_a_models_map_is_measured_as_it_is_written(trained, study):
     assert rows["background"]["model"] == trained.model().id
 
 
+def test_a_labelled_island_counts_however_small_and_the_models_specks_do_not(trained):
+    before = trained.measure(slides="d", islands="tumor")
+    assert before.rows[0]["speck_um2"] > 100
+    assert min(row["area_mm2"] for row in before.islands) * 1e6 >= before.rows[0]["speck_um2"]
+    trained.add_labels("d", [("tumor", Box(4, 4, 2, 2))])
+    after = trained.measure(slides="d", islands="tumor").islands
+    assert (len(after), after[-1]["area_mm2"]) == (len(before.islands) + 1, 16e-6)
+
+
 def test_skipped_glass_is_not_unread_but_a_hole_in_the_map_is(trained, study):
     project = configured(trained, glass_class="")
     project.train()
@@ -158,7 +167,7 @@ def test_skipped_glass_is_not_unread_but_a_hole_in_the_map_is(trained, study):
 def test_eosin_is_not_passed_off_as_dab(samples, tmp_path, encoder, caplog):
     slides = [samples / "slides/svs/CMU-1-Small-Region.svs", write_known_slide(tmp_path / "a.tiff")]
     known_project(tmp_path, slides, encoder).measure(dab=True, from_labels=True)
-    assert "not brown, and may be eosin or ink, on: CMU-1-Small-Region. See" in caplog.text
+    assert "looks like eosin on: CMU-1-Small-Region. See" in caplog.text
 
 
 def test_the_command_writes_tables_whose_text_stays_text(known, tmp_path):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from histoloop.geometry import Bytes, Doubles, Floats, Integers, Window
+from histoloop.geometry import Bytes, Doubles, Floats, Grid, Integers, Window
 from histoloop.labels.classes import UNKNOWN
 from histoloop.measurements.counting import counts_of
 from histoloop.measurements.islands import Island, IslandFinder
@@ -46,15 +46,28 @@ def take_census(
             counts[2, UNKNOWN] = np.count_nonzero(unread & ~subject.unmapped(strip))
         return window, values, counts
 
-    columns, rows = np.floor(points / np.array([grid.step_x, grid.step_y])).astype(np.int64).T
-    rows[(columns < 0) | (columns >= grid.columns)] = -1
-    by_row, under = np.argsort(rows), np.full(len(points), UNKNOWN, np.uint8)
-    sorted_rows, totals, finder = rows[by_row], np.zeros((3, 256)), IslandFinder(grid, chosen)
+    places, labelled = _Places(points, grid), _Places(subject.labelled, grid)
+    totals, finder = np.zeros((3, 256)), IslandFinder(grid, chosen)
+    under = np.full(len(points), UNKNOWN, np.uint8)
     threads = min(core_count(), _MOST_THREADS)
     for (span, _), values, counts in map_ahead(look, grid.strips(), threads):
         totals += counts * grid.step_x * grid.step_y
-        finder.add(values)
-        here = by_row[slice(*np.searchsorted(sorted_rows, [span.start, span.stop]))]
-        under[here] = values[rows[here] - span.start, columns[here]]
+        finder.add(values, labelled.within(span)[1])
+        which, pixels = places.within(span)
+        under[which] = values[pixels[:, 0], pixels[:, 1]]
         advance(len(values) / grid.rows)
-    return Census(totals[0], totals[1], float(totals[2].sum()), *finder.finish(), under)
+    island_areas, islands = finder.finish(subject.speck)
+    return Census(totals[0], totals[1], float(totals[2].sum()), island_areas, islands, under)
+
+
+class _Places:
+    def __init__(self, points: Floats | Doubles, grid: Grid) -> None:
+        pixels = np.floor(points[:, ::-1] / np.array([grid.step_y, grid.step_x])).astype(np.int64)
+        on_grid = np.flatnonzero(((pixels >= 0) & (pixels < grid.shape)).all(axis=1))
+        self._order = on_grid[np.argsort(pixels[on_grid, 0])]
+        self._pixels = pixels[self._order]
+
+    def within(self, rows: slice) -> tuple[Integers, Integers]:
+        """Which of the points are in a strip, and the (row, column) of each there."""
+        span = slice(*np.searchsorted(self._pixels[:, 0], [rows.start, rows.stop]))
+        return self._order[span], self._pixels[span] - (rows.start, 0)

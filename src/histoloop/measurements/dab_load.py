@@ -17,8 +17,9 @@ from histoloop.progress import Advance
 _BLOCK = 1024
 _MOST_OVERVIEW_CELLS = 2048  # Along a side.
 _SAMPLED = (slice(None, None, 8),) * 2
-# Residual density over DAB's. It is near 0 for DAB of any shade, and 0.3 or more for eosin.
-_MOST_RESIDUAL = 0.22
+# Residual density over DAB's. Eosin stops more green than the two stains can, which makes it -0.3
+# or less. Brown and grey are near 0 or above.
+_EOSIN_RESIDUAL = -0.2
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Load:
     pixels: Integers
     unread: Integers
     positive: Integers
-    is_brown: bool  # False where the positive pixels are, on the whole, some other stain.
+    is_eosin: bool  # Whether the positive pixels are, on the whole, pink and not brown.
     overview: Grid
     shares: Bytes  # How much of each cell of the overview is positive, from 0 to 255.
 
@@ -59,8 +60,8 @@ def measure_load(subject: Subject, dab: Dab, advance: Advance) -> Load:
             top, left = (span.start // cell for span in window)
             shares[top : top + _BLOCK // cell, left : left + _BLOCK // cell] = block.shares
         advance(1 / len(windows))
-    is_brown = bool(abs(colors[1]) <= _MOST_RESIDUAL * colors[0])
-    return Load(grid, counts[0], counts[1], counts[2], is_brown, overview, shares)
+    is_eosin = bool(colors[1] < _EOSIN_RESIDUAL * colors[0])
+    return Load(grid, counts[0], counts[1], counts[2], is_eosin, overview, shares)
 
 
 def tissue_under(subject: Subject, pixels: Grid) -> Bytes | None:

@@ -68,7 +68,7 @@ def write_dab_picture(path: Path, subject: Subject, dab: Dab, load: Load | None)
         at = _GAP + index * (side + _GAP)
         plain = show(field.rgb, at, side + 2 * _GAP, side, side)
         across = (right - left) * slide.um_per_px
-        plain.set_title(f"{index + 1}: {field.fraction:.1%} of {across:.0f} µm", fontsize=11)
+        plain.set_title(f"{index + 1}: {field.fraction:.1%} ({across:.0f} µm wide)", fontsize=11)
         opacity = field.positive.astype(np.float32) * 0.8
         show(_faded(_marked(field.rgb, opacity), field.measured), at, _GAP, side, side)
     scale = dab.grid_on(slide).step_x * slide.um_per_px

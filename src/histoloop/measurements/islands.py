@@ -11,11 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 
 from histoloop.geometry import Bytes, Doubles, Grid, Integers
 from histoloop.labels.classes import UNKNOWN
-from histoloop.parallel import core_count
+from histoloop.measurements.distances import distances_to
 
 
 @dataclass(frozen=True)
@@ -60,11 +59,13 @@ class IslandFinder:
         self._top = self._count = 0
         self._values: list[Bytes] = []
         self._sums: list[Doubles] = []  # For each piece its pixels, and the sums of x and y.
+        self._vouched = [np.zeros(0, np.int64)]  # Pieces.
         self._links: list[Integers] = []  # Pairs of pieces of one island.
         self._contacts: list[Doubles] = []  # A piece, the value that it meets, and how far.
         self._corners: list[Integers] = []  # A piece, and x and y of a point of its outline.
 
-    def add(self, values: Bytes) -> None:
+    def add(self, values: Bytes, vouched: Integers | None = None) -> None:
+        """Islands that hold a `vouched` pixel, as (row, column) in the strip, are never specks."""
         width = self._width
         rimmed = np.pad(values, ((1, 0), (1, 1)), constant_values=UNKNOWN)
         rimmed[0], self._above = self._above, rimmed[-1].copy()
@@ -85,13 +86,19 @@ class IslandFinder:
         weights = runs.lengths * (starts >= width)
         moments = weights, weights * (x + runs.lengths / 2), weights * (y - 0.5)
         self._sums.append(np.array([np.bincount(pieces, m, count) for m in moments], float))
+        if vouched is not None:
+            places = (vouched + 1) @ np.array([width, 1])
+            self._vouched.append(runs.pieces[np.searchsorted(starts, places, "right") - 1])
         if self._chosen:
             spans = np.diff(cuts, append=last_row)
             self._outline(runs, _Stretches(*(a[~same] for a in (cuts, spans, above, below))))
         self._top, self._count = self._top + len(values), self._count + count
 
-    def finish(self) -> tuple[dict[int, Doubles], dict[int, list[Island]]]:
-        """By value and from the largest down: the areas of all islands, and the chosen islands."""
+    def finish(self, speck: float = 0) -> tuple[dict[int, Doubles], dict[int, list[Island]]]:
+        """By value and from the largest down: the areas of all islands, and the chosen islands.
+
+        Those with an area under `speck` are left out.
+        """
         grid = self._grid
         self.add(np.full((1, grid.columns), UNKNOWN, np.uint8))
         count, island_of = _components(self._count, *np.hstack(self._links))
@@ -99,12 +106,16 @@ class IslandFinder:
         values[island_of] = np.concatenate(self._values)
         pixels, xs, ys = (np.bincount(island_of, sums, count) for sums in np.hstack(self._sums))
         by_size, areas = np.argsort(-pixels, kind="stable"), pixels * grid.step_x * grid.step_y
-        present = set(np.unique(values).tolist()) - {UNKNOWN}
+        counted = areas >= speck
+        counted[island_of[np.concatenate(self._vouched)]] = True
+        by_size = by_size[counted[by_size]]
+        present = set(np.unique(values[by_size]).tolist()) - {UNKNOWN}
         members = {v: by_size[values[by_size] == v] for v in present}
         chosen: dict[int, list[Island]] = {}
+        borders = self._borders(island_of) if self._chosen else {}
         for value in members.keys() & self._chosen:
             own = members[value]
-            distances, borders = self._distances(island_of, own), self._borders(island_of)
+            distances = self._distances(island_of, own)
             x = grid.x + xs[own] / pixels[own] * grid.step_x
             y = grid.y + ys[own] / pixels[own] * grid.step_y
             numbers = np.stack([areas[own], x, y, distances], axis=1).tolist()
@@ -141,9 +152,8 @@ class IslandFinder:
         """From each to the first. Outlines along pixels' edges are nearest at pixels' corners."""
         pieces, x, y = np.hstack(self._corners)
         owners, points = island_of[pieces], np.c_[x * self._grid.step_x, y * self._grid.step_y]
-        tree = KDTree(points[owners == islands[0]], balanced_tree=False)
-        others, nearest = np.isin(owners, islands[1:]), np.full(len(island_of), np.inf)
-        np.minimum.at(nearest, owners[others], tree.query(points[others], workers=core_count())[0])
+        others, main = np.isin(owners, islands[1:]), points[owners == islands[0]]
+        nearest = distances_to(main, points[others], owners[others], len(island_of))
         nearest[islands[0]] = 0
         return nearest[islands]
 

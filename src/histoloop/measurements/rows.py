@@ -1,16 +1,23 @@
 """A slide's measurements as rows of the tables. None is a blank: nothing was there to measure."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
+from histoloop.geometry import Doubles
 from histoloop.labels.classes import UNKNOWN, TissueClass
 from histoloop.measurements.dab import Dab
 from histoloop.measurements.slide import SlideMeasures
 from histoloop.measurements.subject import Subject
 
 Cells: TypeAlias = dict[str, str | int | float | None]
+
+_SUMMARIES: dict[str, Callable[[Doubles], np.floating]] = {
+    "mean": np.mean,
+    "median": np.median,
+    "largest": np.max,
+}
 
 
 def class_rows(
@@ -30,24 +37,21 @@ def class_rows(
     if kinds is not None:
         given = found.points
         whole["slide_points"] = None if given is None else sum(int(n.sum()) for n in given.values())
+    whole["speck_um2"] = subject.speck * slide.um_per_px**2
     if dab and load:
         whole |= _rule(dab, load.grid.step_x * slide.um_per_px)
     rows = []
     for c in subject.classes:
         area, is_tissue = areas[c.value], c.id != subject.glass
-        sizes = census.island_areas.get(c.value, np.zeros(1)) * slide.mm2(1)
+        sizes = census.island_areas.get(c.value, np.zeros(0)) * slide.mm2(1)
         own: Cells = {
             "area_mm2": area,
             "tissue_share": _ratio(area, tissue * is_tissue),
             "slide_share": _ratio(area, areas[:UNKNOWN].sum()),
         }
-        own |= _only_if(
-            is_tissue,
-            islands=len(sizes),
-            island_mean_mm2=sizes.mean(),
-            island_median_mm2=float(np.median(sizes)),
-            island_largest_mm2=sizes.max(),
-        )
+        own["islands"] = len(sizes) if is_tissue else None
+        for name, summary in _SUMMARIES.items():
+            own[f"island_{name}_mm2"] = float(summary(sizes)) if own["islands"] else None
         if load:
             read = load.pixels[c.value] - load.unread[c.value]
             measured = (area - unread[c.value]) * bool(read)

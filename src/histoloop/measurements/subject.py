@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from histoloop.geometry import Bytes, Flags, Grid
+from histoloop.geometry import Bytes, Doubles, Flags, Grid
 from histoloop.labels.classes import UNKNOWN, TissueClass
 from histoloop.labels.raster import Painting, Raster
 from histoloop.slides.slide import Slide
@@ -19,6 +19,10 @@ class Subject:
     excluded: Painting
     glass: int | None  # The id of the class that is not tissue.
     unmapped: Callable[[Grid], Flags]  # Where 255 is meant, and is no sign of a damaged file.
+    # A piece under this many square level-0 pixels is finer than the model can see. It is noise
+    # along a boundary, and no island, unless it holds one of the (n, 2) labelled places.
+    speck: float
+    labelled: Doubles
 
     @property
     def tissue_classes(self) -> list[TissueClass]:

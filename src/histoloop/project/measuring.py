@@ -34,8 +34,7 @@ _MAPPING_SHARE = 0.3
 _DOUBTS = {
     "unfamiliar": "Unlike any slide that was labelled: %s. Check those maps, or label there.",
     "unread": "Part of the file cannot be decoded, as slide_unread_mm2 says: %s.",
-    "not brown": "What counts as DAB is mostly not brown, and may be eosin or ink, on: %s. "
-    "See the pictures.",
+    "eosin": "What counts as DAB looks like eosin on: %s. See the pictures.",
     "coarse": "Scanned too coarsely for the DAB scale, and so measured at their own: %s. "
     "To compare slides, pass the coarsest as --dab-um-per-px.",
 }
@@ -99,7 +98,7 @@ def measure(
                     result.islands.extend(about | row for row in island_rows(subject, found))
                     load, signs["unread"] = found.load, bool(rows[0]["slide_unread_mm2"])
                 if dab:
-                    signs["not brown"] = bool(load and not load.is_brown)
+                    signs["eosin"] = bool(load and load.is_eosin)
                     signs["coarse"] = entry.slide.um_per_px * (1 - SCALE_TOLERANCE) > dab.um_per_px
                 for sign in filter(signs.get, signs):
                     doubts[sign].append(entry.name)

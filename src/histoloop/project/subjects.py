@@ -3,9 +3,10 @@
 from dataclasses import astuple, dataclass
 
 import numpy as np
+import shapely
 
 from histoloop.geometry import Flags, Grid
-from histoloop.labels.classes import EXCLUDED
+from histoloop.labels.classes import EXCLUDED, UNSURE
 from histoloop.labels.history import Purpose
 from histoloop.labels.raster import Painting, Raster
 from histoloop.maps.cleaning import CleanUp
@@ -17,6 +18,8 @@ from histoloop.project.label_log import Labels
 from histoloop.project.mapping import seen_by
 from histoloop.project.model import Model
 from histoloop.project.workspace import Workspace
+
+_SPECK_CELLS = 0.25  # A cell that one class wins outright is drawn larger than this.
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,11 @@ class Subjects:
             slide_map = model.map_of(tissue, self.device or settings.device, advance, reading)
             raster, unfamiliar = slide_map.cleaned(*astuple(self.clean_up)), slide_map.is_unfamiliar
             cells = model.predictor.cells(tissue)
+            speck = cells.step_x * cells.step_y * _SPECK_CELLS
         else:
             grid, unfamiliar = entry.slide.grid(settings.scale_of(settings.method)), False
             raster = Painting(kept, {c.id: c.value for c in labels.classes}, grid)
+            speck = 0
             advance(1)
 
         def unmapped(grid: Grid) -> Flags:
@@ -54,4 +59,7 @@ class Subjects:
 
         excluded = Painting(layer, {EXCLUDED: 0}, raster.grid)
         glass = self.workspace.cohort.glass_class(labels)
-        return Subject(entry.slide, labels.classes, raster, excluded, glass, unmapped), unfamiliar
+        drawn = [polygon for meaning in kept if meaning != UNSURE for polygon in kept[meaning]]
+        inside = shapely.get_coordinates(shapely.point_on_surface(np.array(drawn, object)))
+        parts = raster, excluded, glass, unmapped, speck, inside
+        return Subject(entry.slide, labels.classes, *parts), unfamiliar
