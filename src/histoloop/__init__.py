@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from histoloop.geometry import Box as Box
     from histoloop.geometry import Grid as Grid
     from histoloop.maps.map import Map as Map
+    from histoloop.measurements.dab import Dab as Dab
     from histoloop.project.candidates import Candidate as Candidate
     from histoloop.project.model import Model as Model
     from histoloop.project.project import Project as Project
@@ -27,6 +28,7 @@ _HOMES = {
     "BatchError": "errors",
     "Box": "geometry",
     "Candidate": "project.candidates",
+    "Dab": "measurements.dab",
     "Evaluation": "evaluation.metrics",
     "Grid": "geometry",
     "HistoloopError": "errors",

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 import histoloop
-from histoloop.cli import loop_commands, result_commands, slide_commands
+from histoloop.cli import loop_commands, measure_command, result_commands, slide_commands
 
 app = Typer(
     help="Segment pathology slides into tissue classes from very few labels.\n\n"
@@ -16,7 +16,7 @@ app = Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (slide_commands, loop_commands, result_commands):
+for commands in (slide_commands, loop_commands, result_commands, measure_command):
     app.add_typer(commands.app)
 
 

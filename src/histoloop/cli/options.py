@@ -52,6 +52,13 @@ Overwrite = Annotated[
 RegionsOut = Annotated[
     Path | None, Option(metavar="DIR", help="Also write the regions as GeoJSON for QuPath.")
 ]
+OnlySplit = Annotated[str | None, Option(metavar="train|test", help="Only these slides.")]
+SmallestIsland = Annotated[
+    float, Option(metavar="UM2", help="Remove pieces of a class under this many µm².")
+]
+SmallestHole = Annotated[
+    float, Option(metavar="UM2", help="Fill enclosed glass under this many µm².")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
 
 

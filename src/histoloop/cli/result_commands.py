@@ -15,10 +15,13 @@ from histoloop.cli.options import (
     Json,
     Mappings,
     Minutes,
+    OnlySplit,
     Overwrite,
     ProjectFolder,
     Round,
     SlideScale,
+    SmallestHole,
+    SmallestIsland,
     Truth,
     parse_mappings,
 )
@@ -39,17 +42,13 @@ def segment(
         list[str] | None,
         Argument(metavar="[SLIDE]...", help="Names, files, folders or lists. By default, all."),
     ] = None,
-    split: Annotated[str | None, Option(metavar="train|test", help="Only these slides.")] = None,
+    split: OnlySplit = None,
     formats: Formats = None,
     round: Round = None,
     slide_um_per_px: SlideScale = None,
     device: Device = None,
-    smallest_island: Annotated[
-        float, Option(metavar="UM2", help="Remove pieces of a class under this many µm².")
-    ] = 0,
-    smallest_hole: Annotated[
-        float, Option(metavar="UM2", help="Fill enclosed glass under this many µm².")
-    ] = 0,
+    smallest_island: SmallestIsland = 0,
+    smallest_hole: SmallestHole = 0,
     overwrite: Overwrite = False,
 ) -> None:
     """Write each slide's map (OME-TIFF by default), an overlay picture, and areas.csv."""

@@ -133,7 +133,7 @@ def import_grades(workspace: Workspace, sources: Sources, reader: str) -> int:
                     "`histoloop grade PROJECT --out DIR` writes the new maps."
                 )
             try:
-                _check(workspace, known, number, grades, row["slide"])
+                _check(workspace, known, number, grades, row.cells.get("slide", ""))
             except HistoloopError as error:
                 raise row.error(str(error)) from None
             name = spellings.setdefault(name.casefold(), name)

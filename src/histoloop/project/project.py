@@ -14,6 +14,7 @@ from histoloop.geometry import Box
 from histoloop.labels.classes import TissueClass
 from histoloop.labels.history import Purpose
 from histoloop.maps.cleaning import CleanUp
+from histoloop.measurements.dab import Dab
 from histoloop.methods import DEFAULT_METHOD
 from histoloop.progress import progress
 from histoloop.project import (
@@ -53,6 +54,7 @@ from histoloop.slides.slide import Slide
 if TYPE_CHECKING:
     from histoloop.evaluation.study import Study
     from histoloop.maps.map import Map
+    from histoloop.project.measuring import Measured
 
 
 class Project:
@@ -389,6 +391,41 @@ class Project:
         return segment(
             *(self._workspace, model, out, slides, split, formats),
             *(slide_um_per_px, device, overwrite, clean_up),
+        )
+
+    def measure(
+        self,
+        out: PathLike | None = None,
+        slides: Sources = (),
+        *,
+        split: Split | None = None,
+        dab: Dab | bool = False,
+        preview: bool = False,
+        points: Sources = (),
+        islands: Sequence[str] = (),
+        from_labels: bool = False,
+        round: int | None = None,
+        device: str | None = None,
+        smallest_island_um2: float = 0,
+        smallest_hole_um2: float = 0,
+        overwrite: bool = False,
+    ) -> "Measured":
+        """One table by slide and class. `out` is a folder, or a .csv or .xlsx file.
+
+        `dab` adds the DAB-positive fraction, and `preview` only draws it. `points` are files of
+        points or cells to count. `islands` names classes whose every island is described.
+        `from_labels` measures the labels alone, and needs no model.
+        """
+        from histoloop.project.measuring import measure
+        from histoloop.project.subjects import Subjects
+
+        workspace, clean_up = self._workspace, CleanUp(smallest_island_um2, smallest_hole_um2)
+        model = None if from_labels else self.model(round)
+        position = self.model(round).card.log_position if from_labels and round else None
+        subjects = Subjects(workspace, workspace.log.snapshot(position), model, clean_up, device)
+        rule = dab if isinstance(dab, Dab) else Dab() if dab or preview else None
+        return measure(
+            subjects, out, slides, split, rule, preview, points, _names(islands), overwrite
         )
 
     def export_labels(

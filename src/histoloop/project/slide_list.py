@@ -87,6 +87,7 @@ def _listings(path: Path) -> list[Listing]:
         rows = read_table(path, "path")
         listings = [_from_row(row) for row in rows]
         _check_other_columns(path, rows)
+        _check_zeros(path, listings)
     else:
         listings = [Listing(path)]
     if not listings:
@@ -98,7 +99,7 @@ def _check_other_columns(path: Path, rows: Sequence[Row]) -> None:
     known = {*Listing.__dataclass_fields__, *(n for names in _OTHER_NAMES.values() for n in names)}
     others = list(dict.fromkeys(c for row in rows for c in row.cells if c and c not in known))
     for column in others:
-        sides = {row[column].lower().removesuffix("ing") for row in rows}
+        sides = {row.cells.get(column, "").lower().removesuffix("ing") for row in rows}
         if sides >= set(SPLITS) and not any(row["split"] for row in rows):
             raise HistoloopError(
                 f"{path.name} has train and test in the column {column!r}, which is not read.\n"
@@ -109,6 +110,18 @@ def _check_other_columns(path: Path, rows: Sequence[Row]) -> None:
             "%s has columns that are not read: %s. Those that are: %s.",
             *(path.name, some(others), ", ".join(Listing.__dataclass_fields__)),
         )
+
+
+def _check_zeros(path: Path, listings: Sequence[Listing]) -> None:
+    """A spreadsheet drops the zeros of 007, which would make two patients of one."""
+    spellings: dict[str, str] = {}
+    for patient in dict.fromkeys(filter(None, (listing.patient for listing in listings))):
+        if (other := spellings.setdefault(patient.lstrip("0"), patient)) != patient:
+            log.warning(
+                "%s has the patients %s and %s, who count as two. If they are one, a spreadsheet "
+                "dropped the leading zeros: format the column as text, and type them again.",
+                *(path.name, other, patient),
+            )
 
 
 def _from_row(row: Row) -> Listing:
