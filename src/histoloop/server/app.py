@@ -38,7 +38,7 @@ def make_app(bench: Bench, address: Address) -> ASGIApp:
         raise HistoloopError(
             "The workbench's page was not built.\nInstall histoloop again with pip."
         )
-    app = FastAPI(openapi_url=None)
+    app = FastAPI(openapi_url=None, telemetry={"auto_configure": False})  # Nothing is sent away.
     app.state.bench = bench
     for routes in ROUTES:
         app.include_router(routes.router, prefix="/api")
