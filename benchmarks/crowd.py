@@ -112,7 +112,7 @@ class ScriptedReader:
         mapped = f"?model={state['model']}&v={state['model_position']}-{len(slide['hidden'])}"
         for layer, side, query in (
             ("image", 256, ""),
-            ("map", 256 if level >= 4 else 512, mapped),
+            ("map", 256 if level >= 3 else 512, mapped),
             ("labels", 512, f"?v={state['position']}"),
         ):
             spans = [

@@ -10,6 +10,7 @@ from histoloop.methods import Predictor
 from histoloop.methods.frozen import FrozenPredictor
 
 _LEAST_PIXELS_A_SAMPLE = 2.5
+_MOST_PIXELS_A_CELL = 4  # In smaller cells, following edges moves an outline by about a pixel.
 
 
 class Glance(FrozenPredictor):
@@ -23,6 +24,8 @@ class Glance(FrozenPredictor):
         return Grid.of_cells(slide.slide.box, slide.grid.step_x * self._every)
 
     def probabilities(self, slide: EmbeddedSlide, area: Box | Grid) -> Probabilities:
+        if self._every == 1:
+            return super().probabilities(slide, area)
         cells = self.cells(slide)
         cells = cells[cells.window(area)]
         window, (rows, columns) = slide.grid.window(cells), slide.grid.nearest(cells)
@@ -37,7 +40,7 @@ class Glance(FrozenPredictor):
 
 
 def for_picture(predictor: Predictor, slide: EmbeddedSlide, pixels: Grid) -> Predictor:
-    every = math.ceil(_LEAST_PIXELS_A_SAMPLE * pixels.step_x / slide.grid.step_x)
-    if every > 1 and isinstance(predictor, FrozenPredictor):
-        return Glance(predictor, every)
+    pixels_a_cell = slide.grid.step_x / pixels.step_x
+    if pixels_a_cell <= _MOST_PIXELS_A_CELL and isinstance(predictor, FrozenPredictor):
+        return Glance(predictor, math.ceil(_LEAST_PIXELS_A_SAMPLE / pixels_a_cell))
     return predictor

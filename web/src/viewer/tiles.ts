@@ -20,7 +20,7 @@ export const projection = new Projection({
 const FINEST_OVERLAY_LEVEL = -7;
 
 // From this scale on, a pixel of the map takes long to work out, so its tiles are smaller.
-const COARSE_UM_PER_PX = 7;
+const COARSE_UM_PER_PX = 3.5;
 
 export class SlideTiles extends ImageTile {
   onFailure: () => unknown = () => undefined;
