@@ -64,11 +64,12 @@ def test_two_readers_and_an_owner(sit, serve, project, study, tmp_path):
     expect(owner.page.locator("button.reason")).to_contain_text("0.051 mm² in dispute")
     assert share_of(owner, (255, 90, 0)) == pytest.approx(0.5, abs=0.1)
     owner.page.get_by_label("Fuse by").select_option("staple")
-    assert project.train().card.labelled_mm2["stroma"] == 0
+    tied = project.train().card.labelled_mm2  # Its stroma is the lasso's, outside the region.
     owner.click("Second is right")
     expect(owner.page.locator("button.reason")).to_contain_text("Settled")
     learnt = project.train().card.labelled_mm2
-    assert [learnt["tumor"], learnt["stroma"]] == pytest.approx([REGION_MM2 / 2] * 2, rel=0.02)
+    halves = [tied["tumor"], learnt["tumor"], learnt["stroma"] - tied["stroma"]]
+    assert halves == pytest.approx([REGION_MM2 / 2] * 3, rel=0.02)
     assert (project.agreement().fusion, project.agreement().pairs[0].dice["stroma"]) == (
         "staple",
         0,
