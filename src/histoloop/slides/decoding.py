@@ -11,6 +11,7 @@ from PIL import Image, ImageCms
 from histoloop.errors import SlideError
 from histoloop.geometry import Box, Bytes, Flags, Grid, Integers, mirrored
 from histoloop.slides.backends import Backend, Level, open_backend
+from histoloop.slides.companions import named_files as named_files
 from histoloop.slides.fingerprint import fingerprint, reachable, stamp
 from histoloop.slides.slide import Pixels, Scan
 

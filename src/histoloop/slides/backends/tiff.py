@@ -10,6 +10,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT
 
 from histoloop.geometry import Box, Bytes
 from histoloop.slides.backends import pyramid
+from histoloop.slides.companions import open_tiff
 from histoloop.slides.tiff_plane import TiffPlane
 
 _MICRONS: dict[object, float] = {
@@ -21,7 +22,7 @@ _LAYOUTS = {"YX", "YXS", "SYX", "CYX"}
 
 class TiffBackend:
     def __init__(self, path: Path) -> None:
-        file = tifffile.TiffFile(path)
+        file = open_tiff(path)
         weakref.finalize(self, file.close)
         # The largest image is the tissue; the others are its label and overviews.
         index, series = max(enumerate(file.series), key=lambda pair: pair[1].size)
