@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -16,6 +16,8 @@ from histoloop.project.entry import Entry
 from histoloop.project.opening import Opened
 from histoloop.project.slide_list import Split, name_clash, same_name_key
 from histoloop.project.splits import assign_splits
+from histoloop.slides.companions import is_dicom
+from histoloop.slides.discovery import dicom_series
 from histoloop.slides.fingerprint import fingerprint, stamp
 from histoloop.slides.slide import Scan, Slide
 
@@ -52,6 +54,7 @@ class Catalog:
         return checked
 
     def add(self, opened: Sequence[Opened], test_share: float = 0, seed: int = 0) -> Added:
+        opened = list(_as_already_known(opened, self.all()))
         with self._database.transaction() as connection:
             before = {e.id: e for e in map(_entry, connection.execute("SELECT * FROM slides"))}
             by_name = {same_name_key(entry.name): entry for entry in before.values()}
@@ -97,7 +100,7 @@ class Catalog:
     def _checked(self, entry: Entry, relative_path: str) -> Entry:
         """The entry as its file now is. A file that cannot be reached is left as it was."""
         beside = Path(os.path.normpath(self._folder / relative_path))
-        known = entry.slide.scan.fingerprint
+        known = entry.slide.scan.file_fingerprint
         # If the project was copied together with its slides, the copies are the ones meant.
         for path in dict.fromkeys([beside, entry.slide.path]):
             with suppress(SlideError):
@@ -105,7 +108,7 @@ class Catalog:
                 if (path, now) == (entry.slide.path, entry.stamp) or fingerprint(path) == known:
                     return replace(entry, slide=replace(entry.slide, path=path), stamp=now)
         with suppress(SlideError):
-            now, scan = stamp(entry.slide.path), Scan.of(entry.slide.path)
+            now, scan = stamp(entry.slide.path), Scan.of(entry.slide.path, entry.slide.scan.scene)
             own = None if entry.um_per_px_listed else scan.um_per_px
             slide = replace(entry.slide, scan=scan, um_per_px=own or entry.slide.um_per_px)
             _warn_of_rescan(slide)
@@ -134,7 +137,8 @@ class Catalog:
 
 def by_any_name(entries: Sequence[Entry]) -> dict[str, Entry]:
     """By the `same_name_key` of each slide's name, and of its file's."""
-    by_file = {same_name_key(entry.slide.path.name): entry for entry in entries}
+    whole_files = (entry for entry in entries if not entry.slide.scan.scene)
+    by_file = {same_name_key(entry.slide.path.name): entry for entry in whole_files}
     return by_file | {same_name_key(entry.name): entry for entry in entries}
 
 
@@ -146,6 +150,26 @@ def find(entries: Sequence[Entry], name: str) -> Entry:
         f"The project has no slide called {name!r}.\n"
         f"It has: {some([entry.name for entry in entries]) or 'none'}."
     )
+
+
+def _as_already_known(opened: Sequence[Opened], entries: Sequence[Entry]) -> Iterator[Opened]:
+    """A file that the project has as one slide stays that slide, under its name and labels.
+
+    A DICOM slide may have been added by any of its files, or by its folder.
+    """
+    whole = {e.slide.path: e for e in entries if not e.slide.scan.scene and not e.removed}
+    dicoms = [e for e in whole.values() if is_dicom(e.slide.path)]
+    for item in opened:
+        path, old = item.slide.path, whole.get(item.slide.path)
+        if is_dicom(path):
+            beside = (e for e in dicoms if e.slide.path.parent == path.parent)
+            series = dicom_series(path)[0]
+            old = old or next((e for e in beside if dicom_series(e.slide.path)[0] == series), None)
+        rescanned = old and old.slide.path == path and old.stamp != item.stamp
+        if old and not rescanned and old.name != item.slide.name:
+            size = item.listing.um_per_px or old.slide.um_per_px
+            item = Opened(item.listing, replace(old.slide, um_per_px=size), old.stamp)
+        yield item
 
 
 def _listed(item: Opened, old: Entry | None, new_id: int) -> Entry:

@@ -25,7 +25,9 @@ class Entry:
     @property
     def ties(self) -> set[tuple[str, str]]:
         """Slides that share one of these must be on the same side of the split."""
-        ties = {("file", self.slide.scan.fingerprint)}
-        if self.patient:
-            ties.add(("patient", same_name_key(" ".join(self.patient.split()))))
-        return ties
+        # The scenes on one glass are one patient's, unless a list says whose each is.
+        scan = self.slide.scan
+        if not self.patient:
+            return {("file", scan.fingerprint), ("file", scan.file_fingerprint)}
+        patient = same_name_key(" ".join(self.patient.split()))
+        return {("file", scan.fingerprint), ("patient", patient)}

@@ -2,14 +2,15 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from histoloop.errors import SlideError
 from histoloop.parallel import core_count, map_ahead
 from histoloop.progress import progress
-from histoloop.project.slide_list import Listing, same_name_key
+from histoloop.project.slide_list import Listing, distinct, same_name_key
 from histoloop.slides.fingerprint import stamp
-from histoloop.slides.slide import Scan, Slide, pixel_size
+from histoloop.slides.slide import Scan, Slide, pixel_size, scenes_of
 
 log = logging.getLogger(__name__)
 
@@ -25,20 +26,27 @@ def open_slides(
     slide_um_per_px: float | None,
     known_um_per_px: Mapping[str, float] | None = None,
 ) -> tuple[list[Opened], list[str]]:
-    """The slides that open, and a message for each that does not.
+    """The slides that open, a scene each, and a message for each that does not.
 
     `known_um_per_px` has the last resort: what the project has recorded, by `same_name_key`.
     """
 
-    def attempt(listing: Listing) -> Opened | str:
+    def attempt(listing: Listing) -> list[Opened | str]:
         try:
-            when, scan = stamp(listing.path), Scan.of(listing.path)
+            scenes = scenes_of(listing.path, listing.scene)
+        except SlideError as error:
+            return [str(error)]
+        return [open_scene(replace(listing, scene=scene or None)) for scene in scenes]
+
+    def open_scene(listing: Listing) -> Opened | str:
+        try:
+            when, scan = stamp(listing.path), Scan.of(listing.path, listing.scene or 0)
             known = (known_um_per_px or {}).get(same_name_key(listing.name))
             size = pixel_size(
                 listing.path, listing.um_per_px, scan.um_per_px, slide_um_per_px, known
             )
         except SlideError as error:
-            return str(error)
+            return f"{listing.name}: {error}" if listing.scene or listing.called else str(error)
         if scan.um_per_px and abs(size / scan.um_per_px - 1) > 0.005:
             log.warning(
                 "%s records %.4g µm/px, but the list's %.4g is used.",
@@ -48,8 +56,10 @@ def open_slides(
 
     results = []
     with progress("Opening slides", len(listings)) as advance:
-        for result in map_ahead(attempt, listings, min(core_count(), 4)):
-            results.append(result)
+        for scenes in map_ahead(attempt, listings, min(core_count(), 4)):
+            results += scenes
             advance(1)
+    opened = {result.listing: result for result in results if isinstance(result, Opened)}
     failures = [result for result in results if isinstance(result, str)]
-    return [result for result in results if isinstance(result, Opened)], failures
+    # Only now are the scenes' names known.
+    return [opened[listing] for listing in distinct(opened)], failures

@@ -1,17 +1,18 @@
-"""What users name as slides: folders, files and CSV lists."""
+"""What users name as slides: folders, files and lists."""
 
 import logging
 import os
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PureWindowsPath
 from typing import Literal, TypeAlias
 
 from histoloop.errors import HistoloopError, some
 from histoloop.files import PathLike
-from histoloop.slides.discovery import find_slides
-from histoloop.slides.slide import slide_name
+from histoloop.slides.companions import is_dicom
+from histoloop.slides.discovery import dicom_series, scan_folder
+from histoloop.slides.naming import scene_name, slide_name
 from histoloop.tables import TABLE_ENDINGS, Row, read_table
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,7 @@ Split: TypeAlias = Literal["train", "test"]
 Sources: TypeAlias = PathLike | Sequence[PathLike]
 
 SPLITS: dict[str, Split] = {"train": "train", "test": "test"}
+_COLUMNS = ("path", "patient", "split", "um_per_px", "group", "site", "scene")
 # A column that is ignored under one of these names would silently leak patients across the split.
 _OTHER_NAMES = {
     "patient": ("patient_id", "patientid", "patients", "subject", "subject_id", "case_id"),
@@ -38,10 +40,12 @@ class Listing:
     um_per_px: float | None = None
     group: str | None = None
     site: str | None = None
+    scene: int | None = None  # From 1. By default, all that the file has.
+    called: str | None = None  # Where the slide is not named after its file.
 
     @property
     def name(self) -> str:
-        return slide_name(self.path)
+        return scene_name(self.called or slide_name(self.path), self.scene)
 
 
 def same_name_key(name: str) -> str:
@@ -56,6 +60,11 @@ def as_paths(sources: Sources) -> list[Path]:
 
 def list_slides(sources: Sources) -> list[Listing]:
     listings = [listing for path in as_paths(sources) for listing in _listings(absolute(path))]
+    return distinct(_one_file_a_series(listings))
+
+
+def distinct(listings: Iterable[Listing]) -> list[Listing]:
+    """Each slide once. Two files of one name, or two accounts of one file, are an error."""
     by_name: dict[str, Listing] = {}
     for listing in listings:
         other = by_name.setdefault(same_name_key(listing.name), listing)
@@ -80,22 +89,48 @@ def absolute(path: Path) -> Path:
 
 def _listings(path: Path) -> list[Listing]:
     if not path.exists():
-        raise HistoloopError(f"{path} does not exist.\nGive a slide, a folder or a CSV list.")
+        raise HistoloopError(f"{path} does not exist.\nGive a slide, a folder or a list.")
     if path.is_dir():
-        listings = [Listing(file) for file in find_slides(path)]
-    elif path.suffix.lower() in TABLE_ENDINGS:
+        listings = _inside(Listing(path))
+    elif path.suffix.lower() in (*TABLE_ENDINGS, ".xlsx"):
         rows = read_table(path, "path")
-        listings = [_from_row(row) for row in rows]
+        listed = [_from_row(row) for row in rows]
+        _refuse_merged(rows, listed)
+        listings = [listing for each in listed for listing in _inside(each)]
         _check_other_columns(path, rows)
     else:
         listings = [Listing(path)]
+    return _not_empty(listings, path)
+
+
+def _inside(listing: Listing) -> list[Listing]:
+    """What is said of a folder holds for each slide in it."""
+    if not listing.path.is_dir():
+        return [listing]
+    found = scan_folder(listing.path).slides
+    called = {path: name for path, name in found.items() if name != slide_name(path)}
+    listings = [replace(listing, path=path, called=called.get(path)) for path in found]
+    return _not_empty(listings, listing.path)
+
+
+def _not_empty(listings: list[Listing], source: Path) -> list[Listing]:
     if not listings:
-        raise HistoloopError(f"There are no slides in {path}.\nCheck the path.")
+        raise HistoloopError(f"There are no slides in {source}.\nCheck the path.")
     return listings
 
 
+def _one_file_a_series(listings: Sequence[Listing]) -> Iterator[Listing]:
+    """The files of one DICOM slide, as a shell's *.dcm gives them, all stand for the first."""
+    firsts: dict[tuple[Path, str], Listing] = {}
+    for listing in listings:
+        if is_dicom(listing.path) and (series := dicom_series(listing.path)[0]):
+            first = firsts.setdefault((listing.path.parent, series), listing)
+            listing = replace(listing, path=first.path, called=first.called)
+        yield listing
+
+
 def _check_other_columns(path: Path, rows: Sequence[Row]) -> None:
-    known = {*Listing.__dataclass_fields__, *(n for names in _OTHER_NAMES.values() for n in names)}
+    known = {*_COLUMNS, *(n for names in _OTHER_NAMES.values() for n in names)}
     others = list(dict.fromkeys(c for row in rows for c in row.cells if c and c not in known))
     for column in others:
         sides = {row[column].lower().removesuffix("ing") for row in rows}
@@ -107,7 +142,7 @@ def _check_other_columns(path: Path, rows: Sequence[Row]) -> None:
     if others:
         log.warning(
             "%s has columns that are not read: %s. Those that are: %s.",
-            *(path.name, some(others), ", ".join(Listing.__dataclass_fields__)),
+            *(path.name, some(others), ", ".join(_COLUMNS)),
         )
 
 
@@ -122,11 +157,44 @@ def _from_row(row: Row) -> Listing:
         raise row.error(f"split is {row['split']!r}.\nWrite train or test, or leave it empty.")
     if row.number("um_per_px") == 0:
         raise row.error("um_per_px is 0.\nWrite µm per pixel, such as 0.5, or leave it empty.")
+    scene = row.number("scene")
+    if scene is not None and not (scene >= 1 and scene.is_integer()):
+        raise row.error(f"scene is {row['scene']!r}.\nCount scenes from 1, or leave it empty.")
     return Listing(
-        absolute(row.file.parent / Path(row["path"].replace("\\", "/")).expanduser()),
+        absolute(listed_path(row)),
         row["patient"] or None,
         SPLITS.get(split),
         row.number("um_per_px"),
         row["group"] or None,
         row["site"] or None,
+        int(scene) if scene else None,
     )
+
+
+def listed_path(row: Row, column: str = "path") -> Path:
+    """The file that a cell names, relative to its list, even if the list was made on Windows."""
+    text, folder = row[column].strip('"'), row.file.parent  # Explorer copies paths in quotes.
+    path = folder / os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111
+    windows = PureWindowsPath(text)
+    if not windows.drive or os.path.lexists(path):
+        return path
+    # The drive is not on this machine: the longest tail of the path that is beside the list.
+    tails = (folder.joinpath(*windows.parts[start:]) for start in range(1, len(windows.parts)))
+    if found := next(filter(os.path.lexists, tails), None):
+        return found
+    raise row.error(
+        f"{text} is a Windows path that leads to no file here.\n"
+        "Write it relative to the list, or put the list in or above the slides' folder."
+    )
+
+
+def _refuse_merged(rows: Sequence[Row], listings: Sequence[Listing]) -> None:
+    """Two Windows paths that end alike must not be taken for one file."""
+    firsts: dict[Path, PureWindowsPath] = {}
+    for row, listing in zip(rows, listings, strict=True):
+        written = PureWindowsPath(row["path"].strip('"'))
+        if written.drive and (other := firsts.setdefault(listing.path, written)) != written:
+            raise row.error(
+                f"both {other} and {written} could be {listing.path}.\n"
+                "Write the paths relative to the list."
+            )

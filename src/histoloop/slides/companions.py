@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tifffile import TiffFile
 
 # OpenSlide reads no longer list of keys than 1 MB.
-_MOST_KEY_BYTES = 2**22
+MOST_KEY_BYTES = 2**22
 _MOST_XML_BYTES = 2**26
 _MIRAX_KEYS = rb"INDEXFILE|FILE_\d+"
 _HAMAMATSU_KEYS = rb"ImageFile|MapFile|OptimisationFile|MacroImage"
@@ -59,6 +59,11 @@ def mirax_keys(path: Path) -> Path:
     return path.with_suffix("") / "Slidedat.ini"
 
 
+def needed_by_keys(path: Path) -> list[Path]:
+    """The files that hold an MRXS, VMS or VMU slide's pixels."""
+    return [*_mirax(path), *_hamamatsu(path, rb"ImageFile|MapFile")]
+
+
 def olympus_folder(path: Path) -> Path:
     return path.with_name(f"_{path.stem}_")
 
@@ -97,9 +102,9 @@ def _mirax(path: Path) -> Iterator[Path]:
         yield from _key_values(keys, _MIRAX_KEYS)
 
 
-def _hamamatsu(path: Path) -> Iterator[Path]:
+def _hamamatsu(path: Path, keys: bytes = _HAMAMATSU_KEYS) -> Iterator[Path]:
     if b"Virtual Microscope Specimen]" in head(path, 2**17):  # Longer ones are not opened.
-        yield from _key_values(path, _HAMAMATSU_KEYS)
+        yield from _key_values(path, keys)
 
 
 def _olympus(path: Path) -> Iterator[Path]:
@@ -141,7 +146,7 @@ def _sakura(path: Path) -> Iterator[Path]:
 def _key_values(file: Path, keys: bytes) -> Iterator[Path]:
     """The files that these keys name, in any section, spelt as GLib's key files are read."""
     lines = rb"(?m)^(?:%b)[^=\n]*=[ \t\f\r]*([^\n\0]*)" % keys
-    text = b"\n".join(line.lstrip() for line in head(file, _MOST_KEY_BYTES).split(b"\n"))
+    text = b"\n".join(line.lstrip() for line in head(file, MOST_KEY_BYTES).split(b"\n"))
     for value in re.findall(lines, text):
         plain = re.sub(rb"\\(.)", lambda m: _ESCAPES.get(m[1], m[0]), value.removesuffix(b"\r"))
         if name := os.fsdecode(plain):

@@ -8,11 +8,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageCms
 
-from histoloop.errors import SlideError
+from histoloop.errors import SlideError, count
 from histoloop.geometry import Box, Bytes, Flags, Grid, Integers, mirrored
-from histoloop.slides.backends import Backend, Level, open_backend
-from histoloop.slides.companions import named_files as named_files
-from histoloop.slides.fingerprint import fingerprint, reachable, stamp
+from histoloop.slides import refusals
+from histoloop.slides.backends import Backend, Level, backends_for, open_backend, survey
+from histoloop.slides.companions import named_files
+from histoloop.slides.darkness import glows_on_black
+from histoloop.slides.fingerprint import fingerprint, of_scene, reachable, stamp
 from histoloop.slides.slide import Pixels, Scan
 
 # Every read is put together from the same blocks of a level, so tiled reads equal one large read,
@@ -25,27 +27,47 @@ _LEVEL_TOLERANCE = 1.05
 _PLAUSIBLE_UM_PER_PX = (0.05, 20.0)
 
 
-def describe(path: Path) -> Scan:
-    file = _open(path, stamp(path))
+def count_scenes(path: Path) -> int:
+    return survey(path)
+
+
+def describe(path: Path, scene: int) -> Scan:
+    if scene > (scenes := survey(path)):
+        raise SlideError(f"{path.name} has no scene {scene}.\nIt has {count(scenes, 'scene')}.")
+    _open.cache_clear()  # Its other files may have changed.
+    file = _SlideFile(path, scene)
+    if glows_on_black(file.backend):
+        raise refusals.fluorescence(path, "it shows glowing colours on black")
     um_per_px, (finest, coarsest) = file.backend.um_per_px, _PLAUSIBLE_UM_PER_PX
     full = file.backend.levels[0]
     plausible = um_per_px if um_per_px and finest <= um_per_px <= coarsest else None
-    return Scan(file.fingerprint, full.width, full.height, file.backend.scanned, plausible)
+    return Scan(file.fingerprint, full.width, full.height, file.backend.scanned, plausible, scene)
 
 
-def read(path: Path, expected_fingerprint: str, grid: Grid, quick: bool) -> Pixels:
-    file = _open(path, stamp(path))
-    if file.fingerprint != expected_fingerprint:
+def read(path: Path, scan: Scan, grid: Grid, quick: bool) -> Pixels:
+    file = _open(path, stamp(path), scan.scene)
+    if file.fingerprint != scan.fingerprint:
         raise SlideError(f"{path.name} changed while it was being read.\nRun the command again.")
     return file.read(grid, quick)
 
 
-def dicom_series(path: Path) -> str:
-    """What the files of one DICOM slide share."""
-    import openslide
+def parts_of(path: Path) -> list[Path]:
+    """The files that `path` names, less those that are slides in their own right."""
+    named = named_files(path)
+    if named and "tiff" in backends_for(path):
+        from histoloop.slides.backends.tiff import first_files
 
-    with openslide.OpenSlide(path) as slide:
-        return str(slide.properties["dicom.SeriesInstanceUID"])
+        slides = first_files(path)
+        return [file for file in [path, *named] if slides and file.resolve() not in slides]
+    return named
+
+
+def dicom_series(path: Path) -> tuple[str | None, int]:
+    """What the files of one DICOM slide share, if it is a slide's, and its width of tissue."""
+    from histoloop.slides.backends.dicom_headers import header_of
+
+    header = header_of(path)
+    return header.series, header.width if header.shows_tissue else 0
 
 
 def best_level(levels: list[Level], downsample: float) -> int:
@@ -55,9 +77,9 @@ def best_level(levels: list[Level], downsample: float) -> int:
 
 
 class _SlideFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.fingerprint = fingerprint(path)
+    def __init__(self, path: Path, scene: int) -> None:
+        self.path, self._scene = path, scene
+        self.fingerprint = of_scene(fingerprint(path), scene)
         self.backend = self._open_backend()
         self._to_srgb = _srgb_transform(self.backend.icc_profile)
         self._block = lru_cache(_CACHED_BLOCKS)(self._decode_block)
@@ -69,7 +91,7 @@ class _SlideFile:
         rgb, unread = np.empty((*grid.shape, 3), np.uint8), np.zeros(grid.shape, bool)
         for window in grid.blocks(side, side):
             rgb[window], unread[window] = self._resample(level, grid[window], quick)
-        if unread.any() and fingerprint(self.path) != self.fingerprint:
+        if unread.any() and of_scene(fingerprint(self.path), self._scene) != self.fingerprint:
             raise SlideError(f"{self.path.name} changed while it was being read.\nTry again.")
         return Pixels(rgb, unread)
 
@@ -131,7 +153,9 @@ class _SlideFile:
 
     def _open_backend(self) -> Backend:
         try:
-            return open_backend(self.path)
+            return open_backend(self.path, self._scene)
+        except SlideError:
+            raise
         except Exception as error:
             fingerprint(self.path)  # Raises a better message if the file cannot be reached.
             raise SlideError(
@@ -141,9 +165,9 @@ class _SlideFile:
 
 
 @lru_cache(2)
-def _open(path: Path, stamp: str) -> _SlideFile:
+def _open(path: Path, stamp: str, scene: int) -> _SlideFile:
     """`stamp` is part of the cache's key, so that a changed file is opened anew."""
-    return _SlideFile(path)
+    return _SlideFile(path, scene)
 
 
 def _srgb_transform(icc_profile: bytes | None) -> ImageCms.ImageCmsTransform | None:

@@ -1,40 +1,64 @@
-"""Finding the slides in a folder."""
+"""Finding the slides in a folder, and saying why everything else was left out."""
 
 import logging
 import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from histoloop.errors import SlideError, count, some
-from histoloop.slides.backends import backends_for
+from histoloop.errors import SlideError, some
+from histoloop.slides.backends import TIFF_ENDINGS, backends_for
+from histoloop.slides.companions import is_dicom, mirax_keys, olympus_folder
 from histoloop.slides.isolation import decode
+from histoloop.slides.naming import slide_name
 
 log = logging.getLogger(__name__)
 
 # A folder with one of these holds what histoloop wrote: maps and pictures, not slides.
 OUTPUT_RECORD = ".histoloop-outputs"
-_NOTES = (".csv", ".tsv", ".txt", ".md", ".json", ".geojson", ".xml", ".db", ".ini")
+_MOST_NAMES_A_REASON = 40
+# What scanners and viewers put after a slide's name, on a picture that may show its label.
+_SIDE_PICTURE = re.compile(
+    r"[._ -]+(label|barcode|macro|overview|preview|thumb|thumbnail)([._ -]?(image|\d+))?$"
+)
+_NAMES_OTHERS = (".vms", ".vmu", ".czi", *TIFF_ENDINGS)
+
+
+@dataclass(frozen=True)
+class Found:
+    slides: dict[Path, str] = field(default_factory=dict)  # The name of each.
+    left_out: dict[Path, str] = field(default_factory=dict)  # The reason for each.
+
+
+def scan_folder(folder: Path) -> Found:
+    """The slides in a folder and those below it, sorted. A multi-file slide counts once."""
+    found = Found()
+
+    def unreadable(error: OSError) -> None:
+        found.left_out[Path(error.filename)] = f"cannot be read: {error.strerror}"
+
+    for parent, folders, names in os.walk(folder, onerror=unreadable):
+        files = [Path(parent, name) for name in sorted(names) if not name.startswith(".")]
+        own = {_own_folder(path) for path in files}
+        below = [Path(parent, name) for name in sorted(folders) if not name.startswith(".")]
+        reasons = {path: _why_not_entered(path) for path in below if path not in own}
+        folders[:] = [path.name for path, reason in reasons.items() if not reason]
+        found.left_out.update({path: reason for path, reason in reasons.items() if reason})
+        _sort_files(Path(parent), files, found)
+    # Archives may call every slide's folder the same.
+    uses = Counter(name.casefold() for name in found.slides.values())
+    found.slides.update(
+        {p: slide_name(p) for p, n in found.slides.items() if uses[n.casefold()] > 1}
+    )
+    _report(folder, found.left_out)
+    return found
 
 
 def find_slides(folder: Path) -> list[Path]:
-    """The slide files in a folder and those below it, sorted. A multi-file slide counts once."""
-    slides: list[Path] = []
-    left_out: list[str] = []
-    for parent, folders, names in os.walk(folder):
-        files = [Path(parent, name) for name in sorted(names) if not name.startswith(".")]
-        companions = {path.stem for path in files if path.suffix.lower() == ".mrxs"}
-        folders[:] = sorted(f for f in folders if f not in companions and not f.startswith("."))
-        written = written_by_histoloop(Path(parent))
-        files = [path for path in files if path.name not in written]
-        found = _one_file_a_slide([path for path in files if backends_for(path)])
-        slides += found
-        left_out += [
-            p.name for p in files if not backends_for(p) and p.suffix.lower() not in _NOTES
-        ]
-    if left_out:
-        log.info(
-            "Left out %s of no slide format: %s.", count(len(left_out), "file"), some(left_out)
-        )
-    return slides
+    return list(scan_folder(folder).slides)
 
 
 def written_by_histoloop(folder: Path) -> dict[str, set[str]]:
@@ -47,19 +71,87 @@ def written_by_histoloop(folder: Path) -> dict[str, set[str]]:
     return written
 
 
-def _one_file_a_slide(files: list[Path]) -> list[Path]:
-    # A Hamamatsu VMS or VMU slide keeps its pixels in JPEG files that start with its name.
-    indexes = tuple(path.stem for path in files if path.suffix.lower() in (".vms", ".vmu"))
-    files = [p for p in files if not (p.suffix.lower() == ".jpg" and p.name.startswith(indexes))]
-    # Each level of a DICOM slide is a file, and any of them opens the whole series.
-    series = {
-        _dicom_series(path): path for path in reversed(files) if path.suffix.lower() == ".dcm"
-    }
-    return [p for p in files if p.suffix.lower() != ".dcm" or p in series.values()]
-
-
-def _dicom_series(path: Path) -> object:
+def dicom_series(path: Path) -> tuple[str | None, int]:
+    """The series of a DICOM file, or None if it is no slide's, and its width of tissue."""
     try:
-        return decode("dicom_series", path, seconds=180)
+        series: tuple[str | None, int] = decode("dicom_series", path, seconds=180)
     except SlideError:
-        return path  # Adding it reports why it does not open.
+        return str(path), 0  # Adding it reports why it does not open.
+    return series
+
+
+def _own_folder(path: Path) -> Path | None:
+    folders = {".mrxs": mirax_keys(path).parent, ".vsi": olympus_folder(path)}
+    return folders.get(path.suffix.lower())
+
+
+def _why_not_entered(folder: Path) -> str | None:
+    if folder.is_symlink():
+        return "a link to a folder, which is searched only if you name it"
+    if os.path.lexists(folder / "Slidedat.ini"):
+        return "part of a slide whose .mrxs file is missing or renamed"
+    if re.fullmatch("_.+_", folder.name) and any(folder.glob("stack*/*.ets")):
+        return "part of a slide whose .vsi file is missing or renamed"
+    return None
+
+
+def _sort_files(folder: Path, files: Sequence[Path], found: Found) -> None:
+    """Put each of one folder's files among the slides or the left out, unless it is a part."""
+    written = written_by_histoloop(folder) if files else {}
+    candidates, parts = [], set[Path]()
+    series: dict[str, dict[Path, int]] = defaultdict(dict)
+    # Files that name others come first.
+    for path in sorted(files, key=lambda path: path.suffix.lower() not in _NAMES_OTHERS):
+        if path.name in written:
+            found.left_out[path] = "written by histoloop"
+        elif not backends_for(path):
+            found.left_out[path] = "not a slide format"
+        elif "dicom" in backends_for(path) and is_dicom(path):
+            key, width = dicom_series(path)
+            if key is None:
+                found.left_out[path] = "DICOM, but not a microscope slide"
+            else:
+                series[key][path] = width
+        elif path not in parts:
+            candidates.append(path)
+            parts.update(_parts_of(path))
+    for part in parts:
+        found.left_out.pop(part, None)
+    candidates = [path for path in candidates if path not in parts]
+    pictures = _side_pictures(candidates)
+    found.left_out.update(dict.fromkeys(pictures, "a label, overview or thumbnail of a slide"))
+    slides = {path: slide_name(path) for path in candidates if path not in pictures}
+    for widths in series.values():
+        # Any file opens the whole series. The largest is the one that is never thrown away.
+        path = max(widths, key=widths.__getitem__)
+        nameless = len(widths) > 1 or re.fullmatch(r"[\d.]{16,}", slide_name(path))
+        slides[path] = folder.name if nameless and len(series) == 1 else slide_name(path)
+    found.slides.update(sorted(slides.items()))
+
+
+def _parts_of(path: Path) -> list[Path]:
+    if path.suffix.lower() in _NAMES_OTHERS:
+        with suppress(SlideError):  # Adding it reports why it does not open.
+            parts: list[Path] = decode("parts_of", path, seconds=180)
+            return parts
+    return []
+
+
+def _side_pictures(files: Sequence[Path]) -> set[Path]:
+    names = {path: slide_name(path).casefold() for path in files}
+    plain = {path for path in files if backends_for(path)[-1] in ("image", "tiff")}
+    scans, every = {names[path] for path in files if path not in plain}, set(names.values())
+    return {
+        path
+        for path in plain
+        if (names[path] in scans and backends_for(path) == ("image",))
+        or ((stem := _SIDE_PICTURE.sub("", names[path])) != names[path] and stem in every)
+    }
+
+
+def _report(folder: Path, left_out: dict[Path, str]) -> None:
+    by_reason = defaultdict(list)
+    for path, reason in left_out.items():
+        by_reason[reason].append(path.relative_to(folder).as_posix())
+    for reason, names in by_reason.items():
+        log.info("Left out (%s): %s.", reason, some(sorted(names), _MOST_NAMES_A_REASON))

@@ -23,6 +23,11 @@ def fingerprint(path: Path) -> str:
     return key_of(size, *samples)
 
 
+def of_scene(file_fingerprint: str, scene: int) -> str:
+    """Each scene has features and labels of its own, and so a fingerprint."""
+    return f"{file_fingerprint}-{scene}" if scene else file_fingerprint
+
+
 def stamp(path: Path) -> str:
     """Changes whenever the file is written: a cheap hint to take the fingerprint again."""
     with reachable(path):

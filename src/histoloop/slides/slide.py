@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from histoloop.errors import HistoloopError, SlideError
+from histoloop.errors import HistoloopError, SlideError, count
 from histoloop.files import PathLike
 from histoloop.geometry import Box, Bytes, Flags, Grid
+from histoloop.slides.discovery import scan_folder
 from histoloop.slides.isolation import decode
+from histoloop.slides.naming import scene_name, slide_name
 
 # Every read converts a slide's ICC profile, where it has one, to sRGB. Models record this.
 COLOR_POLICY = "srgb"
@@ -31,11 +33,17 @@ class Scan:
     height: int
     scanned: Box  # MRXS and SCN files are mostly empty; QuPath crops them to this.
     um_per_px: float | None  # None where missing or implausible.
+    scene: int = 0  # From 1, in a file with several.
 
     @classmethod
-    def of(cls, path: Path) -> "Scan":
-        scan: Scan = decode("describe", path, seconds=_PATIENCE_SECONDS)
+    def of(cls, path: Path, scene: int = 0) -> "Scan":
+        scan: Scan = decode("describe", path, scene, seconds=_PATIENCE_SECONDS)
         return scan
+
+    @property
+    def file_fingerprint(self) -> str:
+        """What the scenes of one file share."""
+        return self.fingerprint.partition("-")[0]
 
 
 @dataclass(frozen=True)
@@ -48,11 +56,30 @@ class Slide:
     um_per_px: float
 
     @classmethod
-    def open(cls, path: PathLike, um_per_px: float | None = None) -> "Slide":
-        """`um_per_px` is used only where the file's own is missing or implausible."""
+    def open(
+        cls, path: PathLike, um_per_px: float | None = None, scene: int | None = None
+    ) -> "Slide":
+        """Open a slide's file, or a DICOM slide's folder.
+
+        `um_per_px` is used only where the file's own is missing or implausible. A file with
+        several scenes needs `scene`, which counts from 1.
+        """
         path = Path(path).absolute()
-        scan = Scan.of(path)
-        return cls(slide_name(path), path, scan, pixel_size(path, scan.um_per_px, um_per_px))
+        name = slide_name(path)
+        if path.is_dir():
+            found = scan_folder(path).slides
+            if len(found) != 1:
+                raise SlideError(f"{path} holds {count(len(found), 'slide')}.\nName one file.")
+            [(path, name)] = found.items()
+        number, *others = scenes_of(path, scene)
+        if others:
+            raise SlideError(
+                f"{path.name} holds {others[-1]} scenes, each of which is a slide.\n"
+                f"Choose one with Slide.open(path, scene=1), up to scene={others[-1]}."
+            )
+        scan = Scan.of(path, number)
+        size = pixel_size(path, scan.um_per_px, um_per_px)
+        return cls(scene_name(name, number), path, scan, size)
 
     @property
     def box(self) -> Box:
@@ -73,15 +100,18 @@ class Slide:
         # A slide with no pyramid is decoded at full size, however coarse the grid.
         source_pixels = grid.rows * grid.step_y * grid.columns * grid.step_x
         seconds = _PATIENCE_SECONDS + source_pixels / _SLOWEST_PIXELS_PER_SECOND
-        pixels: Pixels = decode(
-            "read", self.path, self.scan.fingerprint, grid, quick, seconds=seconds
-        )
+        pixels: Pixels = decode("read", self.path, self.scan, grid, quick, seconds=seconds)
         return pixels
 
 
-def slide_name(path: Path) -> str:
-    """The file's stem, less `.ome`."""
-    return path.stem[:-4] if path.stem.lower().endswith(".ome") else path.stem
+def scenes_of(path: Path, only: int | None = None) -> list[int]:
+    """The numbers of a file's scenes, or of the one asked for: [0] if it has no others."""
+    scenes: int = decode("count_scenes", path, seconds=_PATIENCE_SECONDS)
+    if only is not None and only not in range(1, scenes + 1):
+        raise SlideError(
+            f"{path.name} has no scene {only}.\nIt has {count(scenes, 'scene')}, counted from 1."
+        )
+    return [0] if scenes == 1 else [only] if only else list(range(1, scenes + 1))
 
 
 def pixel_size(path: Path, *candidates: float | None) -> float:

@@ -1,24 +1,33 @@
-"""The code that opens each slide format. A new format is a file here and a line in `BACKENDS`."""
+"""The code that opens each slide format. A new format is a file here and a line in `BACKENDS`.
+
+Each has `open_file(path, scene)`, and `survey(path)`, which counts the scenes and refuses what the
+headers show to be no whole brightfield slide. Scenes count from 1; 0 is a file taken as one slide.
+"""
 
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Protocol
 
+from histoloop.errors import SlideError
 from histoloop.geometry import Box, Bytes
+from histoloop.slides.companions import is_dicom
 
-_SCANNERS = (
-    ".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".dcm", ".czi", ".avs"
-)  # fmt: skip
+SCANNER_ENDINGS = (".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".avs")
+TIFF_ENDINGS = (".tiff", ".tif", ".btf", ".tf2", ".tf8")
 
-# By file ending, longest first: the backends to try. OpenSlide sees an OME-TIFF pyramid as one
-# level, and a TIFF library given a scanner's file may return the photograph of its label.
+# By file ending: the backends to try. A TIFF library given a scanner's file may return the
+# photograph of its label.
 BACKENDS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys((".ome.tiff", ".ome.tif"), ("tiff",)),
-    **dict.fromkeys((".tiff", ".tif", ".btf"), ("scanner", "tiff")),
-    **dict.fromkeys(_SCANNERS, ("scanner",)),
+    **dict.fromkeys(SCANNER_ENDINGS, ("scanner",)),
+    **dict.fromkeys(TIFF_ENDINGS, ("scanner", "tiff")),
+    ".qptiff": ("tiff",),
+    ".dcm": ("scanner", "dicom"),
+    ".vsi": ("olympus",),
+    ".czi": ("zeiss", "scanner"),
     **dict.fromkeys((".png", ".jpg", ".jpeg"), ("image",)),
 }
+MOST_SCENES = 1000
 
 
 @dataclass(frozen=True)
@@ -42,20 +51,45 @@ class Backend(Protocol):
 
 
 def backends_for(path: Path) -> tuple[str, ...]:
-    name = path.name.lower()
-    return next((names for ending, names in BACKENDS.items() if name.endswith(ending)), ())
+    return BACKENDS.get(path.suffix.lower()) or (BACKENDS[".dcm"] if is_dicom(path) else ())
 
 
-def open_backend(path: Path) -> Backend:
-    """Open `path` with the first of its format's backends that takes it."""
-    reason: Exception = ValueError(f"its ending is not one of {', '.join(BACKENDS)}")
+def survey(path: Path) -> int:
+    """How many slides the file holds, going by its headers."""
+    scenes = 1
     for name in backends_for(path):
         try:
-            backend: Backend = import_module(f"{__name__}.{name}").open_file(path)
+            scenes = max(scenes, import_module(f"{__name__}.{name}").survey(path))
+        except SlideError:
+            raise
+        except Exception:  # A damaged header. Opening the file reports it.
+            continue
+    if scenes > MOST_SCENES:
+        raise SlideError(
+            f"{path.name} holds {scenes:,} scenes, and the limit is {MOST_SCENES:,}.\n"
+            "If they are the fields of a mosaic, stitch them in the scanner's software."
+        )
+    return scenes
+
+
+def open_backend(path: Path, scene: int = 0) -> Backend:
+    """Open `path` with the first of its format's backends that takes it."""
+    reason: Exception = ValueError(f"its ending is not one of {', '.join(BACKENDS)}")
+    lacking = None
+    for name in backends_for(path):
+        try:
+            backend: Backend = import_module(f"{__name__}.{name}").open_file(path, scene)
             return backend
+        except SlideError:
+            raise
+        except ImportError as error:
+            lacking = SlideError(
+                f"{path.name} needs a library that cannot be loaded: {error}.\n"
+                'Install it with: pip install "histoloop[czi]"'
+            )
         except Exception as error:  # Decoders raise anything at all for a damaged file.
             reason = error
-    raise reason
+    raise lacking or reason
 
 
 def pyramid(sizes: list[tuple[int, int]], reported: list[float] | None = None) -> list[Level]:

@@ -26,7 +26,7 @@ def open_image(path: Path) -> Image.Image:
 
 
 class ImageBackend:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, scene: int) -> None:
         with open_image(path) as image:
             self.levels = [Level(image.width, image.height, 1)]
             self.scanned = Box(0, 0, image.width, image.height)
@@ -42,6 +42,10 @@ class ImageBackend:
 
     def read(self, level: int, box: Box) -> Bytes:
         return self._pixels[box.y : box.bottom, box.x : box.right]
+
+
+def survey(path: Path) -> int:
+    return 1
 
 
 open_file = ImageBackend

@@ -1,20 +1,34 @@
 """Scanners' formats and tiled TIFF pyramids, through OpenSlide."""
 
 import math
+import re
 from pathlib import Path
 
 import numpy as np
 import openslide
 from PIL import Image
 
+from histoloop.errors import some
 from histoloop.geometry import Box, Bytes
+from histoloop.slides import refusals
 from histoloop.slides.backends import pyramid
+from histoloop.slides.backends.tiff_headers import check_tiff
+from histoloop.slides.companions import MOST_KEY_BYTES, head, mirax_keys, needed_by_keys, open_tiff
 
 
 class ScannerBackend:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, scene: int) -> None:
+        if scene:
+            raise ValueError("OpenSlide does not tell scenes apart")
         self._slide = openslide.OpenSlide(path)
         properties = self._slide.properties
+        if properties["openslide.vendor"] == "generic-tiff":
+            with open_tiff(path) as file:
+                if file.is_ome or file.pages.first.subifds:
+                    raise ValueError("OpenSlide would see only its first image, and no pyramid")
+        if properties.get("dicom.DimensionOrganizationType") == "TILED_FULL":
+            # It is only the quicker at listing sparse frames, and trusts a wrong colour header.
+            raise ValueError("OpenSlide may mistake its colours")
         self._downsamples = list(self._slide.level_downsamples)
         self.levels = pyramid(list(self._slide.level_dimensions), self._downsamples)
         across, down = (float(properties.get(f"openslide.mpp-{axis}", 0)) for axis in "xy")
@@ -36,6 +50,17 @@ class ScannerBackend:
         canvas = Image.new("RGB", region.size, self._background)
         canvas.paste(region, mask=region)
         return np.asarray(canvas)
+
+
+def survey(path: Path) -> int:
+    check_tiff(path)
+    if path.suffix.lower() == ".mrxs":
+        keys = head(mirax_keys(path), MOST_KEY_BYTES)
+        if re.search(rb"SLIDE_TYPE *= *SLIDE_TYPE_FLUORESCENCE", keys):
+            raise refusals.fluorescence(path, "its Slidedat.ini says so")
+    if missing := {f"{f.parent.name}/{f.name}" for f in needed_by_keys(path) if not f.exists()}:
+        raise refusals.incomplete(path, f"it lacks {some(sorted(missing))}")
+    return 1
 
 
 open_file = ScannerBackend

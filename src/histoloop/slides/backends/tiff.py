@@ -2,80 +2,158 @@
 
 import math
 import weakref
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import tifffile
-from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT
+from tifffile import (
+    COMPRESSION,
+    PHOTOMETRIC,
+    RESUNIT,
+    TiffFile,
+    TiffFrame,
+    TiffPage,
+    TiffPageSeries,
+)
 
+from histoloop.errors import some
 from histoloop.geometry import Box, Bytes
+from histoloop.slides import refusals
 from histoloop.slides.backends import pyramid
-from histoloop.slides.companions import open_tiff
+from histoloop.slides.backends.ome import OmeImage, tissue_images
+from histoloop.slides.backends.tiff_headers import check_tiff
+from histoloop.slides.colors import eight_bit, jpeg2000_decoder_converts, rgb_of_ycbcr
+from histoloop.slides.companions import named_files, ome_xml, open_tiff
 from histoloop.slides.tiff_plane import TiffPlane
 
 _MICRONS: dict[object, float] = {
-    "nm": 1e-3, "µm": 1, "um": 1, "mm": 1e3, "cm": 1e4, "m": 1e6,
     RESUNIT.CENTIMETER: 1e4, RESUNIT.INCH: 25400, RESUNIT.MILLIMETER: 1e3, RESUNIT.MICROMETER: 1,
 }  # fmt: skip
-_LAYOUTS = {"YX", "YXS", "SYX", "CYX"}
+_COLORS = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.PALETTE)
+_APERIO_YCBCR = 33003
+_JPEG_2000 = (_APERIO_YCBCR, 33004, 33005, 34712)
+_DECODED_TO_RGB = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.WEBP, COMPRESSION.JPEGXL)
 
 
 class TiffBackend:
-    def __init__(self, path: Path) -> None:
-        file = open_tiff(path)
+    """`levels` has the pages of each level: one, or one for each colour."""
+
+    def __init__(
+        self,
+        file: TiffFile,
+        levels: Sequence[Sequence[TiffPage | TiffFrame]],
+        um_per_px: float | None,
+        bits: int | None = None,
+    ) -> None:
         weakref.finalize(self, file.close)
-        # The largest image is the tissue; the others are its label and overviews.
-        index, series = max(enumerate(file.series), key=lambda pair: pair[1].size)
-        self._key = key = series.keyframe
-        self._planes = [
-            [TiffPlane(page, fill=255) for page in level.pages if page] for level in series.levels
-        ]
-        channels = sum(plane.channels for plane in self._planes[0])
-        if series.axes not in _LAYOUTS or (series.axes == "CYX" and channels != 3):
-            raise ValueError(f"it is a stack ({series.axes} {series.shape}), not an RGB image")
-        if series.dtype not in (np.uint8, np.uint16):
-            raise ValueError(f"its pixels are {series.dtype}, not 8-bit or 16-bit")
-        plain = (PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.PALETTE)
-        decoded_to_rgb = key.photometric == PHOTOMETRIC.YCBCR and key.compression in (
-            COMPRESSION.JPEG,
-            COMPRESSION.OJPEG,
-        )
-        if key.photometric not in plain and not decoded_to_rgb:
+        key = levels[0][0].keyframe
+        assert key is not None
+        if key.dtype not in (np.uint8, np.uint16):
+            raise ValueError(f"its pixels are {key.dtype}, not 8-bit or 16-bit")
+        if key.photometric not in _COLORS:
             raise ValueError(f"its colours are {PHOTOMETRIC(key.photometric).name}, not RGB")
+        self._key, self._bits = key, min(bits or 16, key.bitspersample)
+        self._ycbcr = _decodes_to_ycbcr(key)
+        white = (255, 128, 128) if self._ycbcr else np.iinfo(key.dtype).max
+        self._planes = [[TiffPlane(page, fill=white) for page in pages] for pages in levels]
         self.levels = pyramid([(planes[0].width, planes[0].height) for planes in self._planes])
         self.scanned = Box(0, 0, key.imagewidth, key.imagelength)
-        self.icc_profile = key.iccprofile
-        self.um_per_px = _ome_pixel_size(file, index) if file.is_ome else _tag_pixel_size(file, key)
+        self.icc_profile, self.um_per_px = key.iccprofile, um_per_px
 
     def read(self, level: int, box: Box) -> Bytes:
-        pixels = np.dstack([plane.read(box) for plane in self._planes[level]])
+        samples = np.dstack([plane.read(box) for plane in self._planes[level]])
         if self._key.photometric == PHOTOMETRIC.PALETTE and self._key.colormap is not None:
-            pixels = self._key.colormap.T[pixels[..., 0]]
-        if pixels.dtype == np.uint16:
-            pixels = pixels >> 8
+            return eight_bit(self._key.colormap.T[samples[..., 0]])
+        pixels = eight_bit(samples, self._bits)
         colours = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., :1].repeat(3, axis=2)
+        if self._ycbcr:
+            colours = rgb_of_ycbcr(colours)
         if self._key.extrasamples and self._key.extrasamples[0]:  # Alpha: composite on white.
-            colours = np.rint(255 - (255 - colours) * (pixels[..., -1:] / 255))
-        return colours.astype(np.uint8)
+            return np.rint(255 - (255 - colours) * (pixels[..., -1:] / 255)).astype(np.uint8)
+        return colours
 
 
-def _ome_pixel_size(file: tifffile.TiffFile, index: int) -> float | None:
-    images = tifffile.xml2dict(file.ome_metadata or "")["OME"]["Image"]
-    pixels = (images[index] if isinstance(images, list) else images)["Pixels"]
-    across, down = (
-        pixels.get(f"PhysicalSize{axis}", 0)
-        * _MICRONS.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 0)
-        for axis in "XY"
-    )
-    return math.sqrt(across * down) or None
+def survey(path: Path) -> int:
+    check_tiff(path)
+    with _opened(path) as file:
+        return len(_own_images(file) or ()) if file.is_ome else 1
 
 
-def _tag_pixel_size(file: tifffile.TiffFile, page: tifffile.TiffPage) -> float | None:
+def first_files(path: Path) -> set[Path]:
+    """Of the files of an OME-TIFF, those in which an image of tissue starts."""
+    with _opened(path) as file:
+        return {_first_file(image) for image in tissue_images(file) or ()}
+
+
+def open_file(path: Path, scene: int) -> TiffBackend:
+    file = _opened(path)
+    if (images := _own_images(file)) is None:
+        # The largest image is the tissue; the others are its label and overviews.
+        series = max(file.series, key=lambda series: series.size)
+        _check_planes(path, series, None)
+        size = _tag_pixel_size(file, series.keyframe)
+        return TiffBackend(file, _pages(path, series.levels), size)
+    if not images:
+        raise refusals.no_tissue_image(path)
+    image = images[scene - 1] if scene else max(images, key=lambda image: image.series.size)
+    _check_planes(path, image.series, image)
+    return TiffBackend(file, _pages(path, image.levels), image.um_per_px, image.bits)
+
+
+def _opened(path: Path) -> TiffFile:
+    return open_tiff(path, ome_xml(path).strip() or None)
+
+
+def _first_file(image: OmeImage) -> Path:
+    first = next(page for page in image.series.pages if page)
+    return Path(first.parent.filehandle.path).resolve()
+
+
+def _own_images(file: TiffFile) -> list[OmeImage] | None:
+    """Where each scene has a file of its own, each file describes them all."""
+    images, path = tissue_images(file), Path(file.filehandle.path).resolve()
+    if images is None:
+        return None
+    return [i for i in images if any(p and p.parent.filehandle.path == str(path) for p in i.series)]
+
+
+def _pages(path: Path, levels: Sequence[TiffPageSeries]) -> list[list[TiffPage | TiffFrame]]:
+    if any(page is None for level in levels for page in level.pages):
+        missing = [file.name for file in named_files(path) if not file.exists()]
+        raise refusals.incomplete(path, f"it lacks {some(missing) or 'some of its channels'}")
+    return [[page for page in level.pages if page] for level in levels]
+
+
+def _check_planes(path: Path, series: TiffPageSeries, image: OmeImage | None) -> None:
+    if image and (dyes := image.dyes()):
+        raise refusals.fluorescence(path, f"its channels are {some(dyes)}")
+    sizes, key = dict(zip(series.axes, series.shape, strict=True)), series.keyframe
+    channels = sizes.get("C", 1) * sizes.get("S", 1)
+    if "C" in sizes:
+        # Colour cameras give three channels, and only those for fluorescence give deep ones.
+        deep = series.dtype != np.uint8 and not (image and image.names_primaries())
+        if channels != 3 or deep:
+            raise refusals.fluorescence(path, f"it has {channels} channels of {series.dtype}")
+    elif channels - len(key.extrasamples) == 1 and channels > 2 + (key.dtype == np.uint8):
+        raise refusals.fluorescence(path, f"it has {channels} channels of {series.dtype}")
+    if (planes := math.prod(n for axis, n in sizes.items() if axis not in "YXSC")) > 1:
+        raise refusals.stack(path, planes)
+
+
+def _decodes_to_ycbcr(key: TiffPage) -> bool:
+    if key.photometric != PHOTOMETRIC.YCBCR and key.compression != _APERIO_YCBCR:
+        return False
+    if key.compression in _JPEG_2000:
+        first = next(index for index, size in enumerate(key.databytecounts) if size)
+        return not jpeg2000_decoder_converts(TiffPlane(key, fill=0).stored(first))
+    if key.compression not in _DECODED_TO_RGB and key.is_subsampled:
+        raise ValueError("its colours are subsampled YCbCr, not RGB")
+    return key.compression not in _DECODED_TO_RGB
+
+
+def _tag_pixel_size(file: TiffFile, page: TiffPage) -> float | None:
     unit = _MICRONS.get(page.resolutionunit, 0)
     if (file.imagej_metadata or {}).get("unit") in ("micron", "um", "\\u00B5m"):
         unit = 1
     per_unit = math.sqrt(math.prod(page.resolution))
     return unit / per_unit if unit and per_unit else None
-
-
-open_file = TiffBackend
