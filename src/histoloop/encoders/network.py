@@ -7,6 +7,9 @@ from typing import Any
 import timm
 import torch
 
+from histoloop.encoders.converting import MODEL_TYPES, from_transformers
+from histoloop.encoders.presets import Normalisation, preset_of
+from histoloop.encoders.weights import PREPROCESSING, weight_file
 from histoloop.errors import HistoloopError
 
 # Features nearest to this many pixels apart: a transformer's patches, or a CNN's third stage.
@@ -22,27 +25,25 @@ class Network(torch.nn.Module):
     def __init__(self, folder: Path, cells: int) -> None:
         super().__init__()
         config = json.loads((folder / "config.json").read_bytes())
-        if "architecture" not in config:
-            raise HistoloopError(
-                f"The encoder in {folder} is not a timm model.\n"
-                "Use one that timm.create_model loads, such as those under huggingface.co/timm."
+        preset = preset_of(str(folder.absolute()))
+        if "architecture" in config:
+            self.model: Any = _from_timm(folder, cells, dict(preset.arguments if preset else {}))
+        elif config.get("model_type") in MODEL_TYPES:
+            self.model = from_transformers(
+                weight_file(folder), config, cells * config["patch_size"]
             )
-        name = f"local-dir:{folder}"
-        model: Any = timm.create_model(name)
-        strides = [stage["reduction"] for stage in model.feature_info]
-        cell = min(strides, key=lambda stride: abs(stride - _CELL_PIXELS))
-        self.cells, self.side = cells, cells * cell
-        if len(set(strides)) == 1:
-            self._stages = [(len(strides) - 1) // 2, len(strides) - 1]
         else:
-            self._stages = [len(strides) - 2, len(strides) - 1]
-        sized: dict[str, Any] = {"img_size": self.side}
-        sized = sized if model.pretrained_cfg.get("fixed_input_size") else {}
-        self.model: Any = timm.create_model(name, pretrained=True, **sized)
-        self._stages = [stage - len(strides) for stage in self._stages]
-        for key in ("mean", "std"):
-            values = torch.tensor(model.pretrained_cfg[key]) * 255
-            self.register_buffer(key, values.view(1, 3, 1, 1))
+            raise HistoloopError(
+                f"The encoder in {folder} is not a timm model, nor a plain ViT or DINOv2.\n"
+                "Use a preset, or one that timm.create_model loads."
+            )
+        strides = _strides(self.model)
+        self.cells, self.side = cells, cells * _cell_pixels(self.model)
+        halfway = (len(strides) - 1) // 2 - len(strides)
+        self._stages = [halfway if len(set(strides)) == 1 else -2, -1]
+        normalisation = preset.normalisation if preset else _normalisation(folder, self.model)
+        for key, values in normalisation._asdict().items():
+            self.register_buffer(key, (torch.tensor(values) * 255).view(1, 3, 1, 1))
         self.eval()
 
     def forward(self, tiles: torch.Tensor) -> torch.Tensor:
@@ -61,3 +62,44 @@ class Network(torch.nn.Module):
             for stage in stages
         ]
         return torch.cat(stages, dim=1).permute(0, 2, 3, 1)
+
+
+def _from_timm(folder: Path, cells: int, arguments: dict[str, Any]) -> Any:
+    name = f"local-dir:{folder}"
+    if "mlp_layer" in arguments:
+        arguments["mlp_layer"] = getattr(timm.layers, arguments["mlp_layer"])
+    with torch.device("meta"):  # Only its shape is needed, and it may have a billion weights.
+        outline: Any = timm.create_model(name, **arguments)
+    # Positions are resampled once, on loading: ONNX cannot do it for each tile.
+    if getattr(outline, "dynamic_img_size", False):
+        arguments["dynamic_img_size"] = False
+    if "dynamic_img_size" in arguments or outline.pretrained_cfg.get("fixed_input_size"):
+        arguments["img_size"] = cells * _cell_pixels(outline)
+    try:
+        return timm.create_model(name, pretrained=True, **arguments)
+    except RuntimeError as error:
+        cause = " ".join(str(error).split())[:200]
+        raise HistoloopError(
+            f"The weights in {folder} do not fit its config.json ({cause}).\n"
+            "If they are a preset's, name the folder after the preset."
+        ) from None
+
+
+def _strides(model: Any) -> list[int]:
+    return [stage["reduction"] for stage in model.feature_info]
+
+
+def _cell_pixels(model: Any) -> int:
+    return min(_strides(model), key=lambda stride: abs(stride - _CELL_PIXELS))
+
+
+def _normalisation(folder: Path, model: Any) -> Normalisation:
+    if hasattr(model, "pretrained_cfg"):
+        return Normalisation(model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
+    if not (folder / PREPROCESSING).exists():
+        raise HistoloopError(
+            f"The encoder in {folder} does not say how its colours are normalised.\n"
+            f"Copy its {PREPROCESSING} there too."
+        )
+    stated = json.loads((folder / PREPROCESSING).read_bytes())
+    return Normalisation(stated["image_mean"], stated["image_std"])

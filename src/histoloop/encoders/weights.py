@@ -3,26 +3,24 @@
 Fetching them is the only time that histoloop uses the network.
 """
 
+import json
 import logging
 import os
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from histoloop.encoders.presets import PRESETS, preset_of, repository_of
 from histoloop.errors import HistoloopError
 from histoloop.files import file_digest, key_of
 
 log = logging.getLogger(__name__)
 
 DEFAULT_ENCODER = "dinov2-small"
-# A new preset is a line here: the hub id of a timm model.
-PRESETS = {
-    "dinov2-small": "timm/vit_small_patch14_dinov2.lvd142m",
-    "resnet18": "timm/resnet18.a1_in1k",
-}
 # Names a folder that stands in for the hub, or for an encoder folder that has moved.
 FOLDER_VARIABLE = "HISTOLOOP_ENCODER_FOLDER"
 
+PREPROCESSING = "preprocessor_config.json"
 _CONFIG = "config.json"
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
@@ -59,7 +57,7 @@ class Weights:
 def encoder_name(given: str) -> str:
     """A folder as an absolute path, and anything else as it is."""
     if given not in PRESETS and Path(given).is_dir():
-        _weight_file(Path(given))
+        weight_file(Path(given))
         return str(Path(given).absolute())
     if given.startswith(".") or Path(given).is_absolute():
         raise HistoloopError(f"There is no encoder folder at {given}.\nCheck the path.")
@@ -69,22 +67,27 @@ def encoder_name(given: str) -> str:
 def _from_hub(name: str, revision: str) -> Path:
     import huggingface_hub as hub
 
-    repository = PRESETS.get(name.lower(), name.removeprefix("hf-hub:").removeprefix("hf_hub:"))
-    repository = repository if "/" in repository else f"timm/{repository}"
+    repository, preset = repository_of(name), preset_of(name)
     try:
         kept = [hub.try_to_load_from_cache(repository, f, revision=revision) for f in _WEIGHT_FILES]
         for file in kept:
             if isinstance(file, str) and Path(file).with_name(_CONFIG).exists():
                 return Path(file).parent
         log.info("Fetching the encoder %s. This happens once.", repository)
-        folder = Path(hub.hf_hub_download(repository, _CONFIG, revision=revision)).parent
+        config = Path(hub.hf_hub_download(repository, _CONFIG, revision=revision))
+        if not preset and "model_type" in json.loads(config.read_bytes()):
+            hub.hf_hub_download(repository, PREPROCESSING, revision=revision)
         try:
             hub.hf_hub_download(repository, _WEIGHT_FILES[0], revision=revision)
         except hub.errors.RemoteEntryNotFoundError:
             hub.hf_hub_download(repository, _WEIGHT_FILES[1], revision=revision)
-        return folder
+        return config.parent
     except Exception as error:  # The hub client's errors have no common base.
         cause = str(error).strip().partition("\n")[0]
+        if isinstance(error, hub.errors.GatedRepoError):
+            raise _gated(repository, "you are not logged in or have no access") from None
+        if preset and preset.gated:
+            raise _gated(repository, f"it could not be fetched ({cause.rstrip('.')})") from None
         raise HistoloopError(
             f"The encoder {repository} could not be fetched from huggingface.co: {cause}\n"
             f"Check the connection and the name (a preset: {', '.join(PRESETS)}; or a timm name "
@@ -92,18 +95,28 @@ def _from_hub(name: str, revision: str) -> Path:
         ) from None
 
 
-def _weight_file(folder: Path) -> Path:
+def _gated(repository: str, problem: str) -> HistoloopError:
+    licence = f" Its licence: {preset.licence}." if (preset := preset_of(repository)) else ""
+    return HistoloopError(
+        f"The encoder {repository} is gated, and {problem}.{licence}\n"
+        f"Ask for access at https://huggingface.co/{repository}, then run `hf auth login` or set "
+        f"HF_TOKEN. Offline, copy its files to a folder called {repository.partition('/')[2]} "
+        "and give that as the encoder."
+    )
+
+
+def weight_file(folder: Path) -> Path:
     file = next((folder / name for name in _WEIGHT_FILES if (folder / name).exists()), None)
     if file is None or not (folder / _CONFIG).exists():
         raise HistoloopError(
-            f"{folder} does not hold an encoder.\nIt needs a timm model's {_CONFIG} and "
+            f"{folder} does not hold an encoder.\nIt needs a model's {_CONFIG} and "
             f"{_WEIGHT_FILES[0]}. If the folder has moved, set {FOLDER_VARIABLE} to its new place."
         )
     return file
 
 
 def _digest(folder: Path) -> str:
-    file = _weight_file(folder)
+    file = weight_file(folder)
     return key_of((folder / _CONFIG).read_bytes(), _weights_digest(file, file.stat().st_mtime_ns))
 
 

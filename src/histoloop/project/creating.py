@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from histoloop.encoders.presets import preset_of
 from histoloop.encoders.scale import scale_count, working_scale
 from histoloop.encoders.weights import encoder_name
 from histoloop.errors import BatchError, HistoloopError, choose
@@ -47,6 +48,9 @@ def create(
     opened, failures = open_slides(list_slides(slides), slide_um_per_px)
     if not opened:
         raise BatchError(failures)
+    if (preset := preset_of(settings.encoder)) and not preset.repository.startswith("timm/"):
+        access = " Its makers must grant you access first." * preset.gated
+        log.info("The licence of %s: %s.%s", preset.repository, preset.licence, access)
     if settings.skip_glass and not settings.glass_class:
         log.warning(
             "No class is called %r, so bare glass will be left unmapped (255). "
