@@ -16,7 +16,7 @@ from histoloop.cli.options import (
     Seed,
     SlideScale,
 )
-from histoloop.errors import count
+from histoloop.errors import HistoloopError, count
 
 app = Typer()
 
@@ -119,6 +119,27 @@ def embed(
         lambda: histoloop.Project(project).embed(device, out=out, anew=anew, overwrite=overwrite),
         lambda names: print(f"{count(len(names), 'slide')} embedded."),
     )
+
+
+@app.command()
+def doctor(
+    project: Annotated[
+        Path | None, Argument(metavar="[PROJECT]", help="Also check this project's slides.")
+    ] = None,
+    device: Device = None,
+    json: Json = False,
+) -> None:
+    """Check the installation, device, weights, disk space and slides, and time the embedding."""
+    checkup = histoloop.doctor(project, device=device)
+    if json:
+        display.as_json(checkup)
+    else:
+        for check in checkup.checks:
+            detail = check.detail.replace("\n", "\n" + " " * 9)
+            print(f"{check.outcome:<8} {check.subject}: {detail}")
+    if not checkup.ok:
+        errors = sum(check.outcome == "error" for check in checkup.checks)
+        raise HistoloopError(f"{count(errors, 'check')} failed.\nEach says above what to do.")
 
 
 @app.command()
