@@ -123,13 +123,21 @@ def test_real_olympus_tiles_decode_as_in_slideio(samples):
     assert np.array_equal(tiles.tile(0, 0, 0), scene.read_block(channel_indices=[0]))
 
 
-def test_real_zeiss_scenes_decode_as_in_slideio(samples):
-    """The file is refused as a slide, but its mosaic of compressed tiles is a scanner's."""
+def test_real_zeiss_scenes_have_their_size_and_pixels(samples):
+    """The file is refused as a slide, but its scenes and compressed tiles are a microscope's."""
     path = samples / "slides/czi/S3_1Pos_2Mosaic_T1_Z1_CH1.czi"
-    backend, scene = ZeissBackend(path, 1), slideio.open_slide(str(path), "CZI").get_scene(0)
-    assert backend.um_per_px == pytest.approx(1.6)
-    full = backend.read(0, backend.scanned)[..., 0]
-    assert (full == scene.read_block() >> 6).mean() > 0.75  # Each overlaps tiles in its own order.
+    other, scenes = slideio.open_slide(str(path), "CZI"), [ZeissBackend(path, n) for n in (1, 2, 3)]
+    sizes = [(scene.scanned.width, scene.scanned.height) for scene in scenes]
+    assert sizes == [other.get_scene(index).size for index in range(3)]
+    assert scenes[0].um_per_px == pytest.approx(1.6)
+    # The second scene is one tile of 14 bits, stored as its low bytes and then its high ones.
+    found, tiles = scenes[1].read(0, scenes[1].scanned)[..., 0], []
+    for segment in path.read_bytes().split(b"ZISRAWSUBBLOCK")[1:]:
+        start, size = segment.index(b"\x28\xb5\x2f\xfd"), int.from_bytes(segment[26:34], "little")
+        data = segment[start : start + size - 3]
+        low, high = np.frombuffer(imagecodecs.zstd_decode(data), np.uint8).reshape(2, 64, 64)
+        tiles.append((low + 256 * high.astype(int)) >> 6)
+    assert any(np.array_equal(found, tile) for tile in tiles)
 
 
 def test_glass_of_two_tones_is_skipped_and_no_stain_is(samples):

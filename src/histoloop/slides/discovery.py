@@ -121,11 +121,12 @@ def _sort_files(folder: Path, files: Sequence[Path], found: Found) -> None:
     pictures = _side_pictures(candidates)
     found.left_out.update(dict.fromkeys(pictures, "a label, overview or thumbnail of a slide"))
     slides = {path: slide_name(path) for path in candidates if path not in pictures}
+    alone = len(series) == 1 and all(backends_for(path) == ("image",) for path in slides)
     for widths in series.values():
         # Any file opens the whole series. The largest is the one that is never thrown away.
         path = max(widths, key=widths.__getitem__)
         nameless = len(widths) > 1 or re.fullmatch(r"[\d.]{16,}", slide_name(path))
-        slides[path] = folder.name if nameless and len(series) == 1 else slide_name(path)
+        slides[path] = folder.name if nameless and alone else slide_name(path)
     found.slides.update(sorted(slides.items()))
 
 

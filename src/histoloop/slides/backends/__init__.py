@@ -27,6 +27,8 @@ BACKENDS: dict[str, tuple[str, ...]] = {
     ".czi": ("zeiss", "scanner"),
     **dict.fromkeys((".png", ".jpg", ".jpeg"), ("image",)),
 }
+# What to install for a backend whose library is optional.
+_EXTRAS = {"zeiss": "histoloop[czi]"}
 MOST_SCENES = 1000
 
 
@@ -85,7 +87,7 @@ def open_backend(path: Path, scene: int = 0) -> Backend:
         except ImportError as error:
             lacking = SlideError(
                 f"{path.name} needs a library that cannot be loaded: {error}.\n"
-                'Install it with: pip install "histoloop[czi]"'
+                f'Install it with: pip install "{_EXTRAS.get(name, "histoloop")}"'
             )
         except Exception as error:  # Decoders raise anything at all for a damaged file.
             reason = error

@@ -129,13 +129,11 @@ def _check_planes(path: Path, series: TiffPageSeries, image: OmeImage | None) ->
         raise refusals.fluorescence(path, f"its channels are {some(dyes)}")
     sizes, key = dict(zip(series.axes, series.shape, strict=True)), series.keyframe
     channels = sizes.get("C", 1) * sizes.get("S", 1)
-    if "C" in sizes:
-        # Colour cameras give three channels, and only those for fluorescence give deep ones.
+    if "C" in sizes or (key.photometric == PHOTOMETRIC.MINISBLACK and channels > 2):
+        # A colour camera gives three channels, and names them if they are deep.
         deep = series.dtype != np.uint8 and not (image and image.names_primaries())
         if channels != 3 or deep:
             raise refusals.fluorescence(path, f"it has {channels} channels of {series.dtype}")
-    elif channels - len(key.extrasamples) == 1 and channels > 2 + (key.dtype == np.uint8):
-        raise refusals.fluorescence(path, f"it has {channels} channels of {series.dtype}")
     if (planes := math.prod(n for axis, n in sizes.items() if axis not in "YXSC")) > 1:
         raise refusals.stack(path, planes)
 
