@@ -156,12 +156,13 @@ def test_a_windows_path_finds_the_slide_beside_the_list(tmp_path, written):
     assert [item.path for item in list_slides(tmp_path / "list.csv")] == [tmp_path / "scans/a.png"]
 
 
-@pytest.mark.parametrize(
-    ("rows", "message"),
-    [("D:\\x\\b.png", "line 2.*Windows path"), ("D:\\x\\a.png\nD:\\y\\a.png", "line 3: both")],
-)
-def test_a_windows_path_that_is_lost_or_ambiguous_is_named(tmp_path, rows, message):
-    (tmp_path / "a.png").touch()
-    (tmp_path / "list.csv").write_text(f"path\n{rows}\n")
-    with pytest.raises(HistoloopError, match=message):
+def test_a_windows_path_that_is_lost_or_ambiguous_is_named(tmp_path, caplog):
+    Image.fromarray(IMAGE).save(tmp_path / "a.png")
+    (tmp_path / "list.csv").write_text("path\nD:\\x\\a.png\nD:\\y\\a.png\n")
+    with pytest.raises(HistoloopError, match="line 3: both"):
         list_slides(tmp_path / "list.csv")
+    (tmp_path / "list.csv").write_text("path\nD:\\x\\b.png\nD:\\x\\a.png\n")
+    with pytest.raises(BatchError, match=r"b\.png") as caught:
+        create(tmp_path, tmp_path / "list.csv")
+    assert list(caught.value.result.slides) == ["a"]
+    assert "line 2: D:\\x\\b.png is a Windows path" in caplog.text

@@ -199,6 +199,15 @@ def test_each_vsi_scene_has_its_own_pixels_in_their_place(tmp_path, origin):
         assert (slide.read(Grid(100, 150, 2, 2)).rgb == image[::2, ::2]).all()
 
 
+@pytest.mark.parametrize("side", [-5, 2**30])
+def test_an_impossible_size_is_refused(tmp_path, side):
+    path = write_vsi(tmp_path / "s.vsi", [IMAGE])
+    old, new = struct.pack("<2i", 203, 150), struct.pack("<2i", side, side)
+    path.write_bytes(path.read_bytes().replace(old, new))
+    with pytest.raises(SlideError, match="which no slide is"):
+        Slide.open(path)
+
+
 def test_a_vsi_scene_needs_only_its_own_folder(tmp_path):
     path = write_vsi(tmp_path / "s.vsi", [IMAGE, IMAGE])
     for name in ("stack1", "stack10001"):

@@ -182,10 +182,12 @@ def listed_path(row: Row, column: str = "path") -> Path:
     tails = (folder.joinpath(*windows.parts[start:]) for start in range(1, len(windows.parts)))
     if found := next(filter(os.path.lexists, tails), None):
         return found
-    raise row.error(
-        f"{text} is a Windows path that leads to no file here.\n"
-        "Write it relative to the list, or put the list in or above the slides' folder."
+    log.warning(
+        "%s, line %d: %s is a Windows path that leads to no file here. Write it relative to the "
+        "list, or put the list in or above the slides' folder.",
+        *(row.file.name, row.line, text),
     )
+    return path  # Opening it fails, and the rest of the list goes on.
 
 
 def _refuse_merged(rows: Sequence[Row], listings: Sequence[Listing]) -> None:

@@ -25,6 +25,7 @@ _MOST_SOURCE_SIDE = 2048
 # A level this much coarser than asked for is used: a finer one has up to 16 times the pixels.
 _LEVEL_TOLERANCE = 1.05
 _PLAUSIBLE_UM_PER_PX = (0.05, 20.0)
+_MOST_PIXELS = 10**12  # A whole double-width glass at 0.1 µm/px has a third as many.
 
 
 def count_scenes(path: Path) -> int:
@@ -36,10 +37,15 @@ def describe(path: Path, scene: int) -> Scan:
         raise SlideError(f"{path.name} has no scene {scene}.\nIt has {count(scenes, 'scene')}.")
     _open.cache_clear()  # Its other files may have changed.
     file = _SlideFile(path, scene)
+    full = file.backend.levels[0]
+    if min(full.width, full.height) < 1 or full.width * full.height > _MOST_PIXELS:
+        raise SlideError(
+            f"{path.name} claims to be {full.width:,} × {full.height:,} px, which no slide is.\n"
+            "Copy it again, or export it as a pyramidal RGB TIFF."
+        )
     if glows_on_black(file.backend):
         raise refusals.fluorescence(path, "it shows glowing colours on black")
     um_per_px, (finest, coarsest) = file.backend.um_per_px, _PLAUSIBLE_UM_PER_PX
-    full = file.backend.levels[0]
     plausible = um_per_px if um_per_px and finest <= um_per_px <= coarsest else None
     return Scan(file.fingerprint, full.width, full.height, file.backend.scanned, plausible, scene)
 
