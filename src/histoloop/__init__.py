@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from histoloop.geometry import Grid as Grid
     from histoloop.maps.map import Map as Map
     from histoloop.project.candidates import Candidate as Candidate
+    from histoloop.project.doctor import doctor as doctor
     from histoloop.project.model import Model as Model
     from histoloop.project.project import Project as Project
     from histoloop.project.regions import Region as Region
@@ -38,6 +39,7 @@ _HOMES = {
     "SlideError": "errors",
     "Status": "project.status",
     "Study": "evaluation.study",
+    "doctor": "project.doctor",
     "serve": "server",
 }
 __all__ = list(_HOMES)

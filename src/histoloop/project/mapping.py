@@ -113,12 +113,13 @@ def _targets(
     names = {same_name_key(entry.name) for entry in entries}
     paths = [p for p in given if p.exists() and same_name_key(str(p)) not in names]
     inside = {e.id: e for e in (find(entries, str(name)) for name in given if name not in paths)}
-    by_path = {entry.slide.path: entry for entry in entries}
-    listings = list_slides(paths)
-    inside |= {
-        by_path[item.path].id: by_path[item.path] for item in listings if item.path in by_path
-    }
-    outside = [item for item in listings if item.path not in by_path]
+    outside = []
+    for item in list_slides(paths):
+        scenes = [e for e in entries if e.slide.path == item.path]
+        if known := [e for e in scenes if item.scene in (None, e.slide.scan.scene or 1)]:
+            inside |= {entry.id: entry for entry in known}
+        else:
+            outside.append(item)
     taken = {same_name_key(entry.name): entry.slide.path for entry in inside.values()}
     for item in outside:
         if other := taken.get(same_name_key(item.name)):
