@@ -52,7 +52,8 @@ def test_two_readers_and_an_owner(sit, serve, project, study, tmp_path):
     before = second.screen()
     first.press("2", "r")
     first.saved()
-    second.new_map("")
+    second.page.get_by_text("Map up to date").wait_for()
+    assert second.drawn() == "no map"
     assert (second.screen() == before)[240:440, 400:600].all()
     second.press("3", "l")
     second.drag((0, -240), (240, -240), (240, 240), (0, 240))

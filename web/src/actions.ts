@@ -3,7 +3,7 @@
 import { computed, effect, signal, untracked } from "@preact/signals";
 import {
   ask,
-  type Box,
+  overlap,
   EXCLUDED,
   type Place,
   type Point,
@@ -27,7 +27,7 @@ import {
   slideId,
   tool,
 } from "./sitting";
-import { slideOf, study } from "./study";
+import { isBlind, slideOf, study } from "./study";
 import { boundsOf } from "./viewer/geometry";
 import { viewer } from "./viewer/viewer";
 
@@ -151,10 +151,6 @@ export function accept() {
   say("Accepted. Paint over whatever is wrong.");
 }
 
-export function isBlind({ slide, box }: Place): boolean {
-  return slideOf(slide)?.hidden.some((hidden) => overlap(hidden, box)) ?? false;
-}
-
 export function makeRegion() {
   if (!slide.value) return;
   const { id, width, height, um_per_px } = slide.value;
@@ -197,8 +193,4 @@ export function regionInView() {
     return { place, box: here.box, on: { slide: on.id, scan: on.scan } };
   }
   say("No region is in view. Press N for the next one, or G to make one here.");
-}
-
-function overlap(a: Box, b: Box): boolean {
-  return a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
 }

@@ -140,6 +140,10 @@ export function wholeOf(slide: Slide): Box {
   return { x: 0, y: 0, width: slide.width, height: slide.height };
 }
 
+export function overlap(a: Box, b: Box): boolean {
+  return a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
+}
+
 export function pictureUrl(slide: Slide, layer: Layer, box: Box, size: number, model?: string) {
   const query = `x=${box.x}&y=${box.y}&width=${box.width}&height=${box.height}&size=${size}`;
   return (

@@ -1,7 +1,7 @@
 // The project as the server last described it.
 
 import { signal } from "@preact/signals";
-import { ask, belongTo, pause, SignedOut, type Slide, type Study } from "./api";
+import { ask, belongTo, overlap, pause, type Place, SignedOut, type Slide, type Study } from "./api";
 import { enter, invitation } from "./views/Door";
 
 // A link that differs only after its # does not load the page again.
@@ -14,6 +14,10 @@ export const signedOut = signal(false);
 
 export function slideOf(id: number | undefined): Slide | undefined {
   return study.value.slides.find((slide) => slide.id === id);
+}
+
+export function isBlind({ slide, box }: Place): boolean {
+  return slideOf(slide)?.hidden.some((hidden) => overlap(hidden, box)) ?? false;
 }
 
 async function first(): Promise<Study> {

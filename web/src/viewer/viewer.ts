@@ -37,7 +37,7 @@ import {
   slide,
   slideId,
 } from "../sitting";
-import { slideOf, study, trouble } from "../study";
+import { isBlind, slideOf, study, trouble } from "../study";
 import { boxOf, extentOf, flipped } from "./geometry";
 import { drawEdits, drawFrame, drawPath } from "./sketch";
 import { fetchAhead } from "./pictures";
@@ -232,7 +232,9 @@ class Viewer {
     this.serverWasDown = Boolean(trouble.value);
     if (!now) return;
     const queries = this.queriesFor(now);
-    const hasMap = page.value === "label" && model !== null && now.ready;
+    // The map around a blind region would hint at what the other readers made of it.
+    const blind = region.value?.slide === now.id && isBlind(region.value);
+    const hasMap = page.value === "label" && model !== null && now.ready && !blind;
     const hasLabels = painting.value || ["label", "agreement"].includes(page.value);
     for (const [name, layer] of Object.entries(this.layers) as [Slot, TileLayer<SlideTiles>][]) {
       const old = layer.getSource();

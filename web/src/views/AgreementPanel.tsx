@@ -34,8 +34,9 @@ function Figures({ kappa, mm2, pairs, fusion }: Agreement) {
   return (
     <section>
       <h2>
-        Agreement {pairs.length > 0 && <span>{`kappa ${shown(kappa)} on ${area(mm2)}`}</span>}
+        Agreement {pairs.length > 0 && <span>kappa {shown(kappa)}</span>}
       </h2>
+      {pairs.length > 0 && <small>Over the {area(mm2)} that two or more labelled</small>}
       {!pairs.length && <p>No two readers have labelled the same tissue yet.</p>}
       {pairs.map((pair) => (
         <details key={pair.readers.join("\n")} open={pairs.length === 1}>

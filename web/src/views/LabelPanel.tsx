@@ -1,6 +1,6 @@
 import * as act from "../actions";
 import { meaning, region, slide } from "../sitting";
-import { slideOf, study } from "../study";
+import { isBlind, slideOf, study } from "../study";
 import { viewer } from "../viewer/viewer";
 import { Layers } from "./Layers";
 import { Meanings } from "./Meanings";
@@ -44,7 +44,7 @@ function Queue() {
           Next region <kbd>N</kbd>
         </button>
         <button
-          disabled={!here || !model || act.isBlind(here)}
+          disabled={!here || !model || isBlind(here)}
           title="Take the map as right wherever you have not labelled"
           onClick={act.accept}
         >
