@@ -1,5 +1,6 @@
 import shutil
 import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -88,7 +89,7 @@ def test_files_that_are_no_slide_too_large_or_point_outside_are_refused(server, 
 
     private = study / "slides" / "a.tiff"
     assert "no slides" in problem({"list.csv": f"path\n{private}\n".encode()})
-    assert "cannot be opened" in problem({"cut.tiff": private.read_bytes()[:100]})
+    assert "incomplete" in problem({"cut.tiff": private.read_bytes()[:100]})
     keys = b"[Virtual Microscope Specimen]\nNoLayers=1\nImageFile=../../../slides/a.tiff\n"
     for name in ("index.vms", "disguised.svs"):
         assert "outside the upload" in problem({name: keys})
@@ -175,3 +176,14 @@ def test_a_backup_made_amid_edits_restores_labels_accounts_models_and_uploads(
     again = Client(serve(restored.folder).origin)
     again.ask("session", name="Reader", password=PASSWORD)
     assert again.state()["classes"][1]["mm2"] > 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits a decoder's memory")
+def test_a_small_file_that_unpacks_past_the_memory_limit_is_refused(
+    serve, project, new_slide, monkeypatch
+):
+    monkeypatch.setenv("HISTOLOOP_DECODER_BYTES", str(400 * 10**6))
+    server, bomb = serve(project.folder), new_slide.with_name("bomb.png")
+    Image.new("1", (12_000, 12_000), 1).save(bomb)
+    assert outcome(server.client, server.client.upload({bomb.name: bomb}, um_per_px=1))["problem"]
+    assert outcome(server.client, server.client.upload({"new.tiff": new_slide}))["slides"] == [5]

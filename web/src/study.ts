@@ -1,7 +1,16 @@
 // The project as the server last described it.
 
 import { signal } from "@preact/signals";
-import { ask, belongTo, overlap, pause, type Place, SignedOut, type Slide, type Study } from "./api";
+import {
+  ask,
+  belongTo,
+  overlap,
+  pause,
+  type Place,
+  SignedOut,
+  type Slide,
+  type Study,
+} from "./api";
 import { enter, invitation } from "./views/Door";
 
 // A link that differs only after its # does not load the page again.

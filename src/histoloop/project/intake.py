@@ -10,7 +10,8 @@ from histoloop.project.opening import Opened, open_slides
 from histoloop.project.slide_list import Listing, same_name_key
 from histoloop.project.workspace import Workspace
 from histoloop.slides.companions import files_of
-from histoloop.slides.discovery import find_slides
+from histoloop.slides.discovery import scan_folder
+from histoloop.slides.naming import slide_name
 from histoloop.slides.slide import Slide
 
 # A whole 75 × 25 mm slide has 30,000 million at 40×, and 470 million at 2 µm/px.
@@ -27,14 +28,14 @@ def take_in(
     No slide that is already in the project is changed, whatever the files are called.
     """
     _check_references(folder)
-    paths = find_slides(folder)
-    if not 0 < len(paths) <= _MOST_SLIDES:
-        raise HistoloopError(
-            f"There are {len(paths) or 'no'} slides among these files.\n"
-            f"Send from 1 to {_MOST_SLIDES} at once, each with all of its files."
-        )
-    listings = [Listing(p, patient.strip() or None, site=site.strip() or None) for p in paths]
+    said = Listing(folder, patient.strip() or None, site=site.strip() or None)
+    listings = [
+        replace(said, path=path, called=None if name in (folder.name, slide_name(path)) else name)
+        for path, name in scan_folder(folder).slides.items()
+    ]
+    _check_count(len(listings))
     opened, problems = open_slides(listings, um_per_px)
+    _check_count(len(opened) + len(problems))  # A file may have many scenes.
     problems = [_for_a_browser(problem) for problem in problems]
     ids = []
     for item in opened:
@@ -45,6 +46,14 @@ def take_in(
         except HistoloopError as error:
             problems.append(str(error))
     return ids, problems
+
+
+def _check_count(slides: int) -> None:
+    if not 0 < slides <= _MOST_SLIDES:
+        raise HistoloopError(
+            f"There are {slides or 'no'} slides among these files.\n"
+            f"Send from 1 to {_MOST_SLIDES} at once, each with all of its files."
+        )
 
 
 def _check_references(folder: Path) -> None:
@@ -84,9 +93,9 @@ def _add(workspace: Workspace, item: Opened) -> int:
     with workspace.lock("intake", "adding an upload"):
         entries = catalog.all()
         for entry in entries:
-            if entry.slide.path == slide.path and not entry.removed:
-                return entry.id  # The server stopped before it could say so.
             if entry.slide.scan.fingerprint == slide.scan.fingerprint:
+                if entry.slide.path == slide.path and not entry.removed:
+                    return entry.id  # The server stopped before it could say so.
                 raise SlideError(
                     f"{slide.path.name} was added before, as slide {entry.id}.\n"
                     + ("Ask the owner to restore it." if entry.removed else "Open that one.")

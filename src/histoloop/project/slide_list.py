@@ -92,7 +92,7 @@ def _listings(path: Path) -> list[Listing]:
         raise HistoloopError(f"{path} does not exist.\nGive a slide, a folder or a list.")
     if path.is_dir():
         listings = _inside(Listing(path))
-    elif path.suffix.lower() in (*TABLE_ENDINGS, ".xlsx"):
+    elif path.suffix.lower() in TABLE_ENDINGS:
         rows = read_table(path, "path")
         listed = [_from_row(row) for row in rows]
         _refuse_merged(rows, listed)

@@ -1,6 +1,7 @@
 """The workbench's server: routes over the project, and the background work behind its readers."""
 
 import logging
+import os
 import sys
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -16,8 +17,11 @@ from histoloop.server.accounts import Accounts, Role
 from histoloop.server.address import Address, listen, record_of
 from histoloop.server.app import make_app
 from histoloop.server.bench import Bench
+from histoloop.slides.isolation import MEMORY_LIMIT
 
 log = logging.getLogger(__name__)
+
+_DECODER_BYTES = 8 * 10**9  # A small upload may unpack to any size.
 
 
 def serve(
@@ -48,6 +52,8 @@ def serve(
         accounts = Accounts.begin(workspace, owner or "") if shared or owner is not None else None
         address.remember(folder)
         link = _first_link(accounts, owner) if accounts else None
+        if accounts:
+            os.environ.setdefault(MEMORY_LIMIT, str(_DECODER_BYTES))
         if not address.is_local:
             log.warning("Other computers can reach this server, and its traffic is not encrypted.")
         # Many small pictures are made at once, so NumPy's own threads would only get in the way.

@@ -57,10 +57,6 @@ def scan_folder(folder: Path) -> Found:
     return found
 
 
-def find_slides(folder: Path) -> list[Path]:
-    return list(scan_folder(folder).slides)
-
-
 def written_by_histoloop(folder: Path) -> dict[str, set[str]]:
     """The digests of what histoloop has written in a folder, by file name."""
     written: dict[str, set[str]] = {}

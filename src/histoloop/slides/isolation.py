@@ -17,6 +17,9 @@ from typing import Any
 
 from histoloop.errors import SlideError
 
+# A variable of the environment, so that it holds for the decoders of helper processes too.
+MEMORY_LIMIT = "HISTOLOOP_DECODER_BYTES"
+
 # Last in, first out: the decoder that was just used has the slide open.
 _idle: LifoQueue["_Decoder"] = LifoQueue()
 
@@ -84,6 +87,11 @@ def _serve() -> None:
     # Answers get a descriptor of their own, since C libraries print to standard output.
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    if sys.platform == "linux" and MEMORY_LIMIT in os.environ:
+        import resource
+
+        with suppress(ValueError):  # The system's limit is lower still.
+            resource.setrlimit(resource.RLIMIT_DATA, (int(os.environ[MEMORY_LIMIT]),) * 2)
     from histoloop.slides import decoding
 
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]

@@ -33,9 +33,7 @@ function Figures({ kappa, mm2, pairs, fusion }: Agreement) {
   const shown = (value: number | null) => value?.toFixed(2) ?? "–";
   return (
     <section>
-      <h2>
-        Agreement {pairs.length > 0 && <span>kappa {shown(kappa)}</span>}
-      </h2>
+      <h2>Agreement {pairs.length > 0 && <span>kappa {shown(kappa)}</span>}</h2>
       {pairs.length > 0 && <small>Over the {area(mm2)} that two or more labelled</small>}
       {!pairs.length && <p>No two readers have labelled the same tissue yet.</p>}
       {pairs.map((pair) => (
