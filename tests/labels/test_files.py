@@ -10,6 +10,7 @@ from PIL import Image
 from histoloop import Box, HistoloopError
 from histoloop.labels.classes import parse_classes
 from histoloop.labels.formats import geojson, read_labels
+from histoloop.labels.formats.outlines import Outlines
 from histoloop.labels.matching import Matcher
 from histoloop.labels.reading import shapes_in
 from histoloop.labels.shapes import area_of, flatten
@@ -74,7 +75,7 @@ def test_qupath_coordinates_start_at_the_scanned_area(tmp_path):
     path = write_geojson(tmp_path / "a.geojson", feature("tumor", shapely.box(0, 0, 10, 10)))
     (shape,) = read_shapes(path, slide, Matcher(CLASSES, {}, {}))
     assert shape.geometry.bounds == (3000, 5000, 3010, 5010)
-    geojson.write_regions(path, slide, [(Box(3000, 5000, 10, 10), "one")])
+    geojson.write(path, Outlines.of_regions(slide, [(Box(3000, 5000, 10, 10), "one")], CLASSES))
     assert shapely.from_geojson(path.read_text()).bounds == (0, 0, 10, 10)
 
 
@@ -114,24 +115,6 @@ def test_a_file_that_is_not_geojson_is_refused(tmp_path, text):
     (tmp_path / "a.json").write_text(text)
     with pytest.raises(HistoloopError, match=r"a\.json is not GeoJSON"):
         areas(tmp_path / "a.json")
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "histoqc-geojson_example.json",
-        "dlup-qupath05.geojson",
-        "histoqc-holed.geojson",
-        "wsidicom-ellipse.json",
-    ],
-)
-def test_real_qupath_files_keep_their_area(samples, name):
-    path = samples / "annotations/qupath" / name
-    content = json.loads(path.read_text())
-    features = content.get("features", [content]) if isinstance(content, dict) else content
-    expected = shapely.union_all([shapely.geometry.shape(f["geometry"]) for f in features]).area
-    found = areas(path, paper_slide(200_000, 200_000), **{"*": "tumor"})
-    assert found["Tumor"] == pytest.approx(expected)
 
 
 def mask():

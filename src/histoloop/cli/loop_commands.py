@@ -17,6 +17,7 @@ from histoloop.cli.options import (
     Overwrite,
     ProjectFolder,
     Reader,
+    RegionFormats,
     RegionsOut,
     Round,
     Seed,
@@ -50,12 +51,13 @@ def suggest(
     ] = None,
     seed: Seed = 0,
     out: RegionsOut = None,
+    formats: RegionFormats = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
     """Choose the regions most worth labelling."""
     regions = histoloop.Project(project).suggest(
-        n, strategy=strategy, seed=seed, out=out, overwrite=overwrite
+        n, strategy=strategy, seed=seed, out=out, formats=_for(out, formats), overwrite=overwrite
     )
     if json:
         display.as_json([region.to_json() for region in regions])
@@ -75,18 +77,26 @@ def audit(
         Option("--hold-out", help="With no test slides, set aside patients that have no labels."),
     ] = False,
     out: RegionsOut = None,
+    formats: RegionFormats = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
     """Draw random test regions to label blind. From them, evaluate says when to stop."""
     opened = histoloop.Project(project)
+    formats = _for(out, formats)
     if hold_out:
         opened.hold_out(seed)
-    regions = opened.audit(n, seed, out, overwrite=overwrite)
+    regions = opened.audit(n, seed, out, formats=formats, overwrite=overwrite)
     if json:
         display.as_json([region.to_json() for region in regions])
     else:
         display.audit_regions(regions, out)
+
+
+def _for(out: Path | None, formats: list[str] | None) -> list[str]:
+    if formats and not out:
+        raise HistoloopError("--format is for files of regions.\nAdd --out DIR.")
+    return formats or ["geojson"]
 
 
 @app.command()
@@ -108,13 +118,28 @@ def import_labels(
     replace: Annotated[
         bool, Option("--replace", help="Drop earlier labels that the same file no longer has.")
     ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Import nothing: show what would be, with pictures.")
+    ] = False,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="For those pictures. By default, PROJECT/import-preview."),
+    ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
-    """Import labels from QuPath GeoJSON, index masks or painted maps."""
+    """Import labels from QuPath, ASAP, ImageScope, HALO, DSA, masks, or a CSV list of crops."""
     batch(
         lambda: histoloop.Project(project).import_labels(
-            files, slide=slide, mapping=parse_mappings(mappings), reader=reader, replace=replace
+            files,
+            slide=slide,
+            mapping=parse_mappings(mappings),
+            reader=reader,
+            replace=replace,
+            dry_run=dry_run,
+            out=out,
+            overwrite=overwrite,
         ),
-        display.imported,
+        display.would_import if dry_run else display.imported,
     )
 
 

@@ -2,21 +2,35 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 from histoloop.errors import HistoloopError, LabelFileError, some
-from histoloop.labels.classes import AVOID, MARKS, SKIP, UNSURE, TissueClass, name_key
+from histoloop.labels.classes import AVOID, ERASED, MARKS, SKIP, UNSURE, TissueClass, name_key
+
+# What may say a shape's class, likeliest first: its own text, say, then its layer's name.
+Names: TypeAlias = tuple[str, ...]
+_Items: TypeAlias = tuple[str | int, ...]
+
+# QuPath's class for frames. A name that ends in * is left out of its own training too.
+FRAME = "Region*"
+# Shapes of this name, or mapped to it, are cut out of the others. They have the meaning ERASED.
+HOLE = "hole"
 
 # In grey levels. Colour management in a paint program moves a colour about this far.
 _COLOR_TOLERANCE = 24
+# What viewers draw in until someone chooses. As a file's only colour, it says nothing of a class.
+_VIEWERS_COLORS = {"#00ff00", "#ffff00", "#f4fa58", "#64fe2e", "#000000"}
 
 
 class Matcher:
     """Gives each name, mask value or #rrggbb a class id or a mark; None means that it is left out.
 
     `merges` says what classes that were merged away now read as. `mapping` is the user's
-    FROM=TO, where FROM may be `*` for everything that matches nothing else.
+    FROM=TO, where FROM may be `*` for everything that matches nothing else. `read_as` has what
+    it has matched so far.
     """
 
     def __init__(
@@ -34,10 +48,14 @@ class Matcher:
         self._by_name |= {**MARKS, AVOID: UNSURE}
         self._colors = [(c.color, self._by_value[c.value]) for c in classes]
         self._colors += [(avoid_color, UNSURE)] if avoid_color else []
-        self._mapping = {
-            name_key(str(source)): None if name_key(target) == SKIP else self.meaning(target)
-            for source, target in mapping.items()
-        }
+        self._in_files: dict[str, int | None] = {HOLE: ERASED, **self._by_name}
+        self._in_files |= {name_key(FRAME): None, SKIP: None}
+        self._mapping = {name_key(str(source)): self._target(to) for source, to in mapping.items()}
+        self.read_as: dict[str, int | None] = {}
+
+    def _target(self, name: str) -> int | None:
+        key = name_key(name)
+        return self._in_files[key] if key in self._in_files else self.meaning(name)
 
     def meaning(self, name: str) -> int:
         """The class id or mark of this name."""
@@ -76,29 +94,54 @@ class Matcher:
     def match(
         self, found: Iterable[str | int], file: Path, minor: Collection[str | int] = ()
     ) -> dict[str | int, int | None]:
-        """Those in `minor` are left out, and not refused, if they match nothing."""
-        matched: dict[str | int, int | None] = {}
+        """A mask's values or colours. Those in `minor` are left out if they match nothing."""
+        items = list(found)
+        strays = {item: None for item in items if item in minor and not self._known((item,), True)}
+        matched = self._match([(item,) for item in items if item not in strays], file, True)
+        return {item: None if m == ERASED else m for (item,), m in matched.items()} | strays
+
+    def match_names(self, found: Iterable[Names], file: Path) -> dict[_Items, int | None]:
+        """Of each shape's names, the first that is mapped or known decides."""
+        distinct = dict.fromkeys(found)
+        colors = {name for names in distinct for name in names if name.startswith("#")}
+        return self._match(distinct, file, len(colors) > 1 or not colors <= _VIEWERS_COLORS)
+
+    def _match(
+        self, found: Iterable[_Items], file: Path, by_color: bool
+    ) -> dict[_Items, int | None]:
+        matched: dict[_Items, int | None] = {}
         unmatched = []
-        for item in dict.fromkeys(found):
-            key = name_key(str(item))
-            known = self._by_value.get(item) if isinstance(item, int) else self._by_name.get(key)
-            known = self.by_color(key) if known is None else known
-            if key in self._mapping:
-                matched[item] = self._mapping[key]
-            elif known is not None:
-                matched[item] = known
-            elif item in minor:
-                matched[item] = None
+        for items in dict.fromkeys(found):
+            if known := self._known(items, by_color):
+                matched[items] = self.read_as[str(known[0])] = known[1]
             elif "*" in self._mapping:
-                matched[item] = self._mapping["*"]
+                matched[items] = self.read_as[" / ".join(map(str, items))] = self._mapping["*"]
             else:
-                unmatched.append(item)
+                unmatched.append(items)
         if unmatched:
-            raise LabelFileError(
-                f"{file.name} holds {some([repr(item) for item in unmatched], 20)}, which "
-                f"{'matches' if len(unmatched) == 1 else 'match'} none of the classes "
-                f"({', '.join(self._names)}).\n"
-                f'Say what each is with --map "{unmatched[0]}=CLASS", '
-                f'or leave it out with --map "{unmatched[0]}={SKIP}".'
-            )
+            raise self._no_match(unmatched, file)
         return matched
+
+    def _known(self, items: _Items, by_color: bool) -> tuple[str | int, int | None] | None:
+        """The item that decides, and its meaning."""
+        for item in items:
+            if (key := name_key(str(item))) in self._mapping:
+                return item, self._mapping[key]
+            if isinstance(item, str) and key in self._in_files:
+                return item, self._in_files[key]
+            if isinstance(item, int) and item in self._by_value:
+                return item, self._by_value[item]
+        colored = ((item, self.by_color(name_key(str(item)))) for item in items if by_color)
+        return next((pair for pair in colored if pair[1] is not None), None)
+
+    def _no_match(self, unmatched: Sequence[_Items], file: Path) -> LabelFileError:
+        listed = [" or ".join(repr(name)[:80] for name in names) for names in unmatched]
+        uses = Counter(name for names in unmatched for name in names)
+        telling = str(min(unmatched[0], key=uses.__getitem__))[:200]
+        return LabelFileError(
+            f"{file.name} holds {some(listed, 20)}, which "
+            f"{'matches' if len(unmatched) == 1 else 'match'} none of the classes "
+            f"({', '.join(self._names)}).\n"
+            f'Say what each is with --map "{telling}=CLASS", '
+            f'or leave it out with --map "{telling}={SKIP}".'
+        )

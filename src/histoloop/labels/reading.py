@@ -9,9 +9,11 @@ import numpy as np
 import shapely
 
 from histoloop.errors import LabelFileError, OutputError, count
+from histoloop.labels.classes import ERASED
 from histoloop.labels.formats.contents import Drawing
 from histoloop.labels.formats.mask import Mask
-from histoloop.labels.matching import Matcher
+from histoloop.labels.holes import less_holes
+from histoloop.labels.matching import FRAME, Matcher
 from histoloop.labels.shapes import Shape, area_of, covering, polygons_of, rectangle
 from histoloop.labels.tracing import trace
 from histoloop.slides.slide import Slide
@@ -35,39 +37,37 @@ def shapes_in(content: Drawing | Mask, file: Path, slide: Slide, matcher: Matche
             'the file again with --map "255=CLASS".',
             file.name,
         )
-    return [
+    shapes = [
         Shape(meaning, polygon)
         for value, polygons in traced.items()
         if (meaning := meanings[value]) is not None
         for polygon in polygons
     ]
+    # A crop may reach past the slide. Half a pixel more is rounding.
+    inside = rectangle(slide.box).buffer(0.5).covers(shapely.box(*content.grid.corners))
+    return shapes if inside else _checked_on_slide(shapes, file, slide)
 
 
 def shapes_of_drawing(drawing: Drawing, file: Path, slide: Slide, matcher: Matcher) -> list[Shape]:
     """Largest first, so that a small shape wins wherever it was in the file."""
-    meanings = matcher.match((name for name, _ in drawing.areas), file)
-    kept = [Shape(m, area) for name, area in drawing.areas if (m := meanings[name]) is not None]
-    skipped = drawing.skipped + Counter(
-        {
-            "region frames": len(drawing.frames),
-            "classes mapped to skip": len(drawing.areas) - len(kept),
-        }
-    )
-    shapes, outside = on_slide(kept, slide)
-    if outside and not shapes:
-        raise LabelFileError(
-            f"Every shape in {file.name} lies outside {slide.name} "
-            f"({slide.box.width} × {slide.box.height} px).\n"
-            "Check that it was drawn on this slide, in full-resolution pixels."
-        )
-    if outside:
-        log.warning(
-            "%s: %s wholly or mostly outside %s. Check that it was drawn on this slide.",
-            *(file.name, count(outside, "shape"), slide.name),
-        )
+    meanings = matcher.match_names((names for names, _ in drawing.areas), file)
+    kept, holes, skipped = [], [], Counter(drawing.skipped)
+    for names, area in drawing.areas:
+        if (meaning := meanings[names]) is None:
+            skipped["region frames" if FRAME in names else "classes mapped to skip"] += 1
+        elif meaning == ERASED:
+            holes.append(area)
+        else:
+            kept.append(Shape(meaning, area))
+    if holes:
+        cut = less_holes([shape.geometry for shape in kept], holes)
+        kept = [Shape(shape.meaning, rest) for shape, rest in zip(kept, cut, strict=True)]
+        log.info("%s: cut %s out of its shapes.", file.name, count(len(holes), "hole"))
+    shapes = _checked_on_slide(kept, file, slide)
     if skipped:
         log.info("%s: left out %s.", file.name, "; ".join(f"{k} ({n})" for k, n in skipped.items()))
-    shapes.sort(key=lambda shape: -shape.geometry.area)
+    areas = shapely.area(np.array([shape.geometry for shape in shapes], object))
+    shapes = [shapes[index] for index in np.argsort(-areas, kind="stable")]
     covers = covering([shape.geometry for shape in shapes])
     rivals = {
         j for i, over in covers.items() for j in over if shapes[i].meaning != shapes[j].meaning
@@ -78,6 +78,22 @@ def shapes_of_drawing(drawing: Drawing, file: Path, slide: Slide, matcher: Match
             *(file.name, count(len(rivals), "shape")),
         )
     return shapes
+
+
+def _checked_on_slide(shapes: Sequence[Shape], file: Path, slide: Slide) -> list[Shape]:
+    inside, outside = on_slide(shapes, slide)
+    if outside and not inside:
+        raise LabelFileError(
+            f"Every shape in {file.name} lies outside {slide.name} "
+            f"({slide.box.width} × {slide.box.height} px).\n"
+            "Check that it was drawn on this slide, in full-resolution pixels."
+        )
+    if outside:
+        log.warning(
+            "%s: %s wholly or mostly outside %s. Check that it was drawn on this slide.",
+            *(file.name, count(outside, "shape"), slide.name),
+        )
+    return inside
 
 
 def on_slide(shapes: Sequence[Shape], slide: Slide) -> tuple[list[Shape], int]:

@@ -15,7 +15,7 @@ from histoloop.errors import HistoloopError
 from histoloop.files import PathLike
 from histoloop.geometry import Box, Bytes, Grid, doubt_of
 from histoloop.labels.classes import ERASED, EXCLUDED, UNKNOWN, UNSURE, TissueClass
-from histoloop.labels.formats import WRITERS
+from histoloop.labels.formats import MAP_WRITERS
 from histoloop.labels.raster import Painting, Raster
 from histoloop.labels.shapes import Layer, Shape, area_of, painted_over
 from histoloop.labels.tracing import trace
@@ -115,10 +115,11 @@ class Map:
     def likelihoods(self, index: int, grid: Grid) -> Bytes:
         """The model's probability of `classes[index]`, 0 to 255, in the cell under each point."""
         rows, columns = self._stitched.grid.nearest(grid)
-        total = np.zeros((grid.rows, self._stitched.grid.columns), np.uint16)
+        left, right = int(columns[0]), int(columns[-1]) + 1
+        total = np.zeros((grid.rows, right - left), np.uint16)
         for own in np.flatnonzero(self._stitched.class_values == self.classes[index].value):
-            total += self._stitched.planes[own][rows[:, 0]]
-        return total.clip(0, 255).astype(np.uint8).take(columns, axis=1)
+            total += self._stitched.planes[own][rows[:, 0], left:right]
+        return total.clip(0, 255).astype(np.uint8).take(columns - left, axis=1)
 
     def doubts(self, grid: Grid) -> Bytes:
         """How close the model's two likeliest classes are, from 0 to 255."""
@@ -161,7 +162,7 @@ class Map:
         return areas
 
     def save(self, path: PathLike, overwrite: bool = False) -> Path:
-        """Write `.ome.tiff`, `.png`, `.geojson` or `.overlay.png`, by the name's ending."""
+        """Write the format that the name ends in, such as `.ome.tiff` or `.overlay.png`."""
         path = Path(path)
         return self.write(OutputFolder(path.parent, overwrite, [self.slide.path]), path.name)
 
@@ -169,8 +170,8 @@ class Map:
         ending = name.lower() + "f" * name.lower().endswith(".tif")
         if ending.endswith(OVERLAY_ENDING):
             return folder.write(name, write_overlay, self, self.tissue)
-        writer = next((w for w in WRITERS.values() if ending.endswith(w.ending)), None)
-        if writer is None:
-            endings = ", ".join([*(w.ending for w in WRITERS.values()), OVERLAY_ENDING])
+        fitting = (w for w in MAP_WRITERS.values() if ending.endswith(w.ending))
+        if not (writer := max(fitting, key=lambda w: len(w.ending), default=None)):
+            endings = ", ".join([*(w.ending for w in MAP_WRITERS.values()), OVERLAY_ENDING])
             raise HistoloopError(f"A map cannot be saved as {name}.\nEnd the name in: {endings}.")
         return folder.write(name, writer.write, self)

@@ -33,7 +33,7 @@ def write_overlay(path: Path, segmentation: Segmentation, tissue: TissueSlide) -
     if ((values == UNKNOWN) & ~glass).any():
         legend.append(("not mapped", _NOT_MAPPED))
     rgb = _tinted(slide.read(grid).rgb, values, classes, glass)
-    _save(path, slide, grid, rgb, glass, legend, segmentation.provenance)
+    save_picture(path, slide, grid, rgb, glass, legend, segmentation.provenance)
 
 
 def scan_in(overlay: Path) -> str | None:
@@ -47,21 +47,31 @@ def write_side_by_side(path: Path, segmentation: Segmentation, box: Box, title: 
     slide, classes, grid = segmentation.slide, segmentation.classes, picture_grid(box, 1000)
     plain = slide.read(grid).rgb
     tinted = _tinted(plain, segmentation.values(grid), classes, np.zeros(grid.shape, bool))
-    rgb = np.hstack([plain, np.full((grid.rows, 12, 3), 255, np.uint8), tinted])
+    rgb = beside(plain, tinted)
     legend = [(c.name, c.rgb) for c in classes]
     slide = replace(slide, name=f"{slide.name}: {title}")
-    _save(path, slide, grid, rgb, np.zeros(rgb.shape[:2], bool), legend, segmentation.provenance)
+    save_picture(
+        path, slide, grid, rgb, np.zeros(rgb.shape[:2], bool), legend, segmentation.provenance
+    )
 
 
 def write_glass_picture(path: Path, tissue: TissueSlide) -> None:
     slide, grid = tissue.slide, picture_grid(tissue.slide.box)
-    _save(path, slide, grid, slide.read(grid).rgb, tissue.skipped_on(grid), [], {})
+    save_picture(path, slide, grid, slide.read(grid).rgb, tissue.skipped_on(grid), [], {})
 
 
 def picture_grid(box: Box, most: int = _LONGEST_SIDE) -> Grid:
     """Pixels for a picture whose longer side is between half of `most` and all of it."""
     longest = max(box.width, box.height)
     return Grid.about(box, max(longest / most, min(1, 2 * longest / most)))
+
+
+def beside(left: Bytes, right: Bytes) -> Bytes:
+    """Two pictures as one, on white."""
+    start = left.shape[1] + 12
+    both = np.full((max(len(left), len(right)), start + right.shape[1], 3), 255, np.uint8)
+    both[: len(left), : left.shape[1]], both[: len(right), start:] = left, right
+    return both
 
 
 def palette_of(classes: Sequence[TissueClass]) -> Bytes:
@@ -83,7 +93,7 @@ def _tinted(rgb: Bytes, values: Bytes, classes: Sequence[TissueClass], glass: Fl
     return np.asarray(faded * (1 - opacity) + palette_of(classes)[values] * opacity, np.uint8)
 
 
-def _save(
+def save_picture(
     path: Path,
     slide: Slide,
     grid: Grid,
@@ -92,6 +102,7 @@ def _save(
     legend: Sequence[_Key],
     notes: Mapping[str, str],
 ) -> None:
+    """With its legend, and a scale bar for `grid`."""
     height, width = glass.shape
     stripes = np.add.outer(np.arange(height), np.arange(width)) % 12 == 0
     picture = Image.fromarray(

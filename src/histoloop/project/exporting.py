@@ -5,7 +5,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from histoloop.errors import HistoloopError, OutputError, finish_batch
-from histoloop.labels.formats import writers_for
+from histoloop.labels.formats import WRITERS, writers_for
 from histoloop.labels.history import Purpose
 from histoloop.labels.raster import Painting
 from histoloop.labels.shapes import Layer
@@ -28,7 +28,7 @@ class _LabelledSlide(Painting):
 def export_labels(
     workspace: Workspace, folder: OutputFolder, formats: Sequence[str], position: int | None
 ) -> list[Path]:
-    writers, labels = writers_for(formats), workspace.log.snapshot(position)
+    writers, labels = writers_for("labels", formats, WRITERS), workspace.log.snapshot(position)
     files, failures = [], []
     um_per_px = workspace.settings.scale_of(workspace.settings.method)
     for entry in workspace.catalog.current():

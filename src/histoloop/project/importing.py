@@ -3,27 +3,34 @@
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from histoloop.errors import HistoloopError, SlideError, finish_batch
-from histoloop.labels.classes import MARKS
+from histoloop.labels.classes import ERASED, MARKS, SKIP
 from histoloop.labels.coverage import Outline
 from histoloop.labels.formats import read_labels
+from histoloop.labels.formats.outlines import groups_of
 from histoloop.labels.history import Purpose, Source
+from histoloop.labels.matching import HOLE
 from histoloop.labels.reading import shapes_in
 from histoloop.labels.shapes import Layer, Shape, area_of, flatten
 from histoloop.labels.updates import uncovered
+from histoloop.maps.outputs import OutputFolder
 from histoloop.progress import progress
 from histoloop.project.catalog import find
+from histoloop.project.crops import Target, crop_rows, listed_target, named_target
 from histoloop.project.entry import Entry
 from histoloop.project.label_log import Labels, label_edit, new_id
-from histoloop.project.pairing import Pairing, label_files
+from histoloop.project.pairing import ALIGNMENT_ENDING, Pairing, label_files
 from histoloop.project.slide_list import Sources, as_paths
 from histoloop.project.workspace import Workspace
 from histoloop.slides.glass import cached_glass
+from histoloop.tables import TABLE_ENDINGS, Row
 
 log = logging.getLogger(__name__)
+
+PREVIEW_FOLDER = "import-preview"
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,9 @@ class Imported:
     slide: str
     mm2: dict[str, float]  # By class.
     changed: bool  # False where the log already had exactly this.
+    read_as: dict[str, str]  # The class of each of the file's names, values or colours.
+    new_slide: bool  # True for a crop that joins the project as a slide.
+    picture: Path | None = None  # From a dry run.
 
 
 def import_labels(
@@ -42,53 +52,96 @@ def import_labels(
     reader: str,
     purpose: Purpose,
     replace: bool,
+    pictures: OutputFolder | None = None,
 ) -> list[Imported]:
-    entries = workspace.catalog.current()
-    files, pairing = given_files(sources, workspace.catalog.all()), Pairing(entries)
-    chosen = find(entries, slide) if slide else None
-    action, imported, failures = new_id(), [], []
-    seen: dict[object, Path] = {}
-    with workspace.lock("import", "importing"), progress("Importing", len(files)) as advance:
-        labels = workspace.log.snapshot()
-        matcher, reader = workspace.matcher(labels, mapping), labels.reader(reader)
-        for file in files:
+    """With a folder for `pictures`, it is a dry run: it draws each file, and saves no label."""
+    catalog, entries = workspace.catalog, workspace.catalog.current()
+    chosen, pairing = find(entries, slide) if slide else None, Pairing(entries)
+    items: list[Path | Row] = []
+    imported, failures = [], []
+    for file in given_files(sources, catalog.all()):
+        try:
+            items += crop_rows(file) if file.suffix.lower() in TABLE_ENDINGS else [file]
+        except HistoloopError as error:
+            failures.append(str(error))
+    with workspace.lock("import", "importing"), progress("Importing", len(items)) as advance:
+        labels, known = workspace.log.snapshot(), catalog.all()
+        workspace.matcher(labels, mapping)  # A wrong mapping is one error, not one a file.
+        batch = _Batch(
+            workspace, labels, mapping, labels.reader(reader), purpose, replace, pictures
+        )
+        for item in items:
             try:
-                entry = chosen or pairing.slide_of(file)
-                content = read_labels(file, entry.slide)
-                source = Source.ACCEPTED if content.model else Source.IMPORTED
-                edit = label_edit(
-                    entry,
-                    reader,
-                    source,
-                    purpose,
-                    origin=file.name,
-                    model=content.model,
-                    action=action,
-                )
-                if (other := seen.setdefault(edit.import_key, file)) != file:
-                    raise _would_replace(f"{file} has the same name as {other}.", entry)
-                shapes = shapes_in(content, file, entry.slide, matcher)
-                same = [e for e in labels.edits_on(entry) if e.import_key == edit.import_key]
-                earlier = labels.shapes(same[-1]) if same else []
-                if not replace:
-                    _refuse_loss(file, entry, earlier, shapes, labels)
+                if isinstance(item, Path):
+                    target = named_target(item, pairing, chosen)
+                else:
+                    target = listed_target(item, known, chosen)
+                imported.append(batch.take(target))
+                known = catalog.all() if target.joining else known
             except HistoloopError as error:
                 failures.append(str(error))
-                continue
-            finally:
-                advance(1)
-            if changed := shapes != earlier:
-                workspace.log.append(edit, shapes)
-            if content.model:
-                log.info(
-                    "%s is a model's map: it may be trained on, but is never truth.", file.name
-                )
-            layer = flatten(shapes)
-            _warn_of_placing(workspace, file, entry, layer, labels)
-            names = _names(labels)
-            mm2 = {names[c]: entry.slide.mm2(area_of(layer[c])) for c in names if c in layer}
-            imported.append(Imported(file, entry.name, mm2, changed))
+            advance(1)
     return finish_batch(imported, failures)
+
+
+@dataclass
+class _Batch:
+    """The files of one import, which are undone together."""
+
+    workspace: Workspace
+    labels: Labels
+    mapping: Mapping[str, str]
+    reader: str
+    purpose: Purpose
+    may_drop: bool
+    pictures: OutputFolder | None
+    action: str = field(default_factory=new_id)
+    seen: dict[object, Target] = field(default_factory=dict)
+
+    def take(self, target: Target) -> Imported:
+        file, entry, labels = target.file, target.entry, self.labels
+        content = read_labels(file, entry.slide, target.place)
+        if (other := self.seen.setdefault((entry.name, file.name), target)) != target:
+            cause = "is given twice" if other.file == file else f"has the same name as {other.file}"
+            raise _would_replace(f"{file} {cause}.", entry)
+        matcher = self.workspace.matcher(labels, self.mapping)
+        shapes = shapes_in(content, file, entry.slide, matcher)
+        source = Source.ACCEPTED if content.model else Source.IMPORTED
+        about = {"origin": file.name, "model": content.model, "action": self.action}
+        edit = label_edit(entry, self.reader, source, self.purpose, **about)
+        same = [e for e in labels.edits_on(entry) if e.import_key == edit.import_key]
+        earlier = labels.shapes(same[-1]) if same else []
+        changed = shapes != earlier
+        if changed and not self.may_drop:
+            _refuse_loss(file, entry, earlier, shapes, labels)
+        if not self.pictures:
+            entry = target.joined(self.workspace.catalog)
+            if changed:
+                self.workspace.log.append(replace(edit, slide=entry.id), shapes)
+        if content.model:
+            log.info("%s is a model's map: it may be trained on, but is never truth.", file.name)
+        layer, names = flatten(shapes), _names(labels)
+        _warn_of_placing(self.workspace, file, entry, layer, labels)
+        targets = {None: SKIP, ERASED: HOLE} | names
+        return Imported(
+            file,
+            entry.name,
+            {names[c]: entry.slide.mm2(area_of(layer[c])) for c in names if c in layer},
+            changed,
+            {name: targets[meaning] for name, meaning in matcher.read_as.items()},
+            target.is_new,
+            self._picture(target, layer),
+        )
+
+    def _picture(self, target: Target, layer: Layer) -> Path | None:
+        if not self.pictures or not layer:
+            return None
+        from histoloop.maps.alignment import write_alignment
+
+        slide, name = target.entry.slide, target.file.name
+        stem = name if name.startswith(f"{slide.name}.") else f"{slide.name}.{name}"
+        groups = groups_of(self.labels.classes, layer)
+        return self.pictures.write(stem + ALIGNMENT_ENDING, write_alignment, slide, groups, name)
 
 
 def given_files(sources: Sources, entries: Sequence[Entry]) -> list[Path]:
@@ -98,7 +151,7 @@ def given_files(sources: Sources, entries: Sequence[Entry]) -> list[Path]:
             raise HistoloopError(f"{path} does not exist.\nGive label files, or a folder of them.")
         found = label_files(path, entries) if path.is_dir() else [path]
         if not found:
-            raise HistoloopError(f"There are no GeoJSON files or masks in {path}.\nCheck the path.")
+            raise HistoloopError(f"There are no label files in {path}.\nCheck the path.")
         files += found
     return list(dict.fromkeys(files))
 

@@ -3,22 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from itertools import product
 
 import numpy as np
 import shapely
 
-from histoloop.errors import HistoloopError
+from histoloop.errors import HistoloopError, OutputError, finish_batch
 from histoloop.geometry import Box
-from histoloop.labels.formats.geojson import write_regions
+from histoloop.labels.classes import TissueClass
+from histoloop.labels.formats import VECTOR_WRITERS, writers_for
+from histoloop.labels.formats.outlines import Outlines
 from histoloop.labels.shapes import Layer, all_polygons, rectangle
 from histoloop.maps.outputs import OutputFolder
 from histoloop.project.database import Database, insert
 from histoloop.project.entry import Entry
 from histoloop.project.label_log import AUDIT_ROUND, Labels
 from histoloop.project.workspace import Workspace
-
-REGIONS_ENDING = ".regions.geojson"
 
 
 @dataclass(frozen=True)
@@ -127,18 +127,27 @@ def reopen(database: Database, number: int) -> None:
         )
 
 
-def write_frames(
-    regions: Sequence[Region], entries: Sequence[Entry], folder: OutputFolder
-) -> list[Path]:
-    """A GeoJSON file for each slide with regions. Our own files of earlier regions are removed."""
-    frames = defaultdict(list)
-    for region in regions:
-        frames[region.slide].append((region.box, f"Region {region.number}: {region.reason}"))
-    written = []
-    for entry in entries:
-        name = entry.name + REGIONS_ENDING
-        if entry.name in frames:
-            written.append(folder.write(name, write_regions, entry.slide, frames[entry.name]))
-        elif folder.is_ours(name):
-            (folder.path / name).unlink()
-    return written
+class FrameFiles:
+    """Where regions are written for viewers. A wrong format is refused before any is chosen."""
+
+    def __init__(self, folder: OutputFolder, formats: Sequence[str]) -> None:
+        self._folder, self._writers = folder, writers_for("regions", formats, VECTOR_WRITERS)
+
+    def write(
+        self, regions: Sequence[Region], entries: Sequence[Entry], classes: Sequence[TissueClass]
+    ) -> None:
+        """A file a format for each slide with regions. Our own files of earlier ones go."""
+        folder, frames, failures = self._folder, defaultdict(list), []
+        for region in regions:
+            frames[region.slide].append((region.box, f"Region {region.number}: {region.reason}"))
+        for entry, writer in product(entries, VECTOR_WRITERS.values()):
+            name = f"{entry.name}.regions{writer.ending}"
+            if entry.name in frames and (writer in self._writers or folder.is_ours(name)):
+                outlines = Outlines.of_regions(entry.slide, frames[entry.name], classes)
+                try:
+                    folder.write(name, writer.write, outlines)
+                except OutputError as error:
+                    failures.append(str(error))
+            elif folder.is_ours(name):
+                (folder.path / name).unlink()
+        finish_batch(None, failures)

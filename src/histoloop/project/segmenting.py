@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from histoloop.errors import OutputError, SlideError, count, finish_batch, some
-from histoloop.labels.formats import WRITERS, writers_for
+from histoloop.labels.formats import MAP_WRITERS, writers_for
 from histoloop.maps.cleaning import CleanUp
 from histoloop.maps.outputs import OutputFolder
 from histoloop.progress import Advance, part_of, progress
@@ -47,9 +47,8 @@ def write_maps(
     from histoloop.maps.areas import AREAS_FILE, AreaTable
     from histoloop.maps.overlay import OVERLAY_ENDING, scan_in
 
-    endings = (
-        [*(writer.ending for writer in writers_for(formats)), OVERLAY_ENDING] if formats else []
-    )
+    endings = [writer.ending for writer in writers_for("maps", formats, MAP_WRITERS)]
+    endings += [OVERLAY_ENDING] * bool(formats)
     folder.check(AREAS_FILE)
     result, failed = Segmented([], {}, []), list(failures)
     with (
@@ -82,7 +81,7 @@ def write_maps(
                     advance((1 - _EMBEDDING_SHARE) / len(endings))
             except (SlideError, OutputError) as error:
                 failed.append(str(error))
-    others = {writer.ending for writer in WRITERS.values()} - set(endings)
+    others = {writer.ending for writer in MAP_WRITERS.values()} - set(endings)
     earlier = sorted(name + ending for name in result.areas for ending in others)
     if earlier := [name for name in earlier if (folder.path / name).exists()]:
         log.warning("%s: from an earlier run, and perhaps not as in areas.csv.", some(earlier))

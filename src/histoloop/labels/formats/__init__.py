@@ -1,45 +1,70 @@
-"""Label and map files. A new format is a file here and a line in `READERS` or `WRITERS`."""
+"""Label and map files. A new format is a file here and a line in one of these tables."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from histoloop.errors import LabelFileError, choose
-from histoloop.labels.formats import geojson, mask, ome_tiff, png
-from histoloop.labels.formats.contents import Drawing, Segmentation
+from histoloop.labels.formats import aperio, asap, documents, dsa, geojson, mask, ome_tiff, png
+from histoloop.labels.formats.contents import Drawing, Place, Prediction, Segmentation
+from histoloop.labels.formats.outlines import Outlines
 from histoloop.slides.slide import Slide
 
+T = TypeVar("T")
 
-class Writer(NamedTuple):
+
+class Writer(NamedTuple, Generic[T]):
     ending: str
-    write: Callable[[Path, Segmentation], None]
+    write: Callable[[Path, T], None]
 
+
+def _outlining(writer: Writer[Outlines]) -> Writer[Segmentation]:
+    return Writer(writer.ending, lambda path, content: writer.write(path, Outlines.of(content)))
+
+
+_JSON = [name + packed for name in (".geojson", ".json") for packed in ("", ".gz", ".zip")]
 
 # By file ending. A reader gives shapes, or a mask that is traced only where it is needed.
-READERS: dict[str, Callable[[Path, Slide], Drawing | mask.Mask]] = {
-    ".geojson": geojson.read,
-    ".json": geojson.read,
-    ".png": mask.Mask,
-    ".tif": mask.Mask,
-    ".tiff": mask.Mask,
+READERS: dict[str, Callable[[Path, Slide, Place | None], Drawing | mask.Mask]] = {
+    **dict.fromkeys([*_JSON, ".anot"], documents.read_json),
+    **dict.fromkeys([".xml", ".annotations"], documents.read_xml),
+    **dict.fromkeys([".png", ".tif", ".tiff"], mask.Mask),
 }
 
-WRITERS = {
-    "ome-tiff": Writer(".ome.tiff", ome_tiff.write),
+# For regions, labels and maps.
+VECTOR_WRITERS = {
     "geojson": Writer(".geojson", geojson.write),
-    "png": Writer(".png", png.write),
+    "asap": Writer(".asap.xml", asap.write),
+    "aperio": Writer(".aperio.xml", aperio.write),
+    "dsa": Writer(".dsa.json", dsa.write),
 }
+# For labels and maps.
+WRITERS: dict[str, Writer[Segmentation]] = {
+    "ome-tiff": Writer(".ome.tiff", ome_tiff.write),
+    "png": Writer(".png", png.write),
+    **{name: _outlining(writer) for name, writer in VECTOR_WRITERS.items()},
+}
+PROBABILITIES = Writer[Prediction](".probabilities.ome.tiff", ome_tiff.write_probabilities)
+MAP_WRITERS: dict[str, Writer[Any]] = {**WRITERS, "probabilities": PROBABILITIES}
 
 
-def writers_for(formats: str | Sequence[str]) -> list[Writer]:
+def writers_for(
+    kind: str, formats: str | Sequence[str], table: Mapping[str, Writer[T]]
+) -> list[Writer[T]]:
     names = [formats] if isinstance(formats, str) else formats
-    return list(dict.fromkeys(choose("format", name, WRITERS) for name in names))
+    return list(dict.fromkeys(choose(f"format for {kind}", name, table) for name in names))
 
 
-def read_labels(path: Path, slide: Slide) -> Drawing | mask.Mask:
-    if path.suffix.lower() not in READERS:
+def ending_of(path: Path) -> str:
+    """The one of `READERS` that the name has, or else nothing."""
+    return next(filter(path.name.lower().endswith, READERS), "")
+
+
+def read_labels(path: Path, slide: Slide, place: Place | None = None) -> Drawing | mask.Mask:
+    """`place` is given for a file that was drawn on a crop of the slide."""
+    if not (ending := ending_of(path)):
         raise LabelFileError(
             f"{path.name} is not a kind of label file that can be read.\n"
-            f"Use QuPath's GeoJSON or an index mask ({', '.join(READERS)})."
+            f"Export GeoJSON, XML or a mask ({', '.join(READERS)})."
         )
-    return READERS[path.suffix.lower()](path, slide)
+    return READERS[ending](path, slide, place)

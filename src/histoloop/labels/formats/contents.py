@@ -3,26 +3,38 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from shapely.geometry.base import BaseGeometry
 
+from histoloop.geometry import Bytes, Grid
 from histoloop.labels.classes import TissueClass
+from histoloop.labels.matching import FRAME, Names
 from histoloop.labels.raster import Raster
 from histoloop.labels.shapes import Layer
 from histoloop.slides.slide import Slide
 
-UNCLASSIFIED = "unclassified"
+
+class Place(NamedTuple):
+    """Where a crop lies on its slide."""
+
+    x: float
+    y: float
+    downsample: float  # Level-0 pixels to one of its own.
 
 
 @dataclass
 class Drawing:
-    """A file's areas in level-0 pixels, each under the file's own name for its class."""
+    """A file's areas in level-0 pixels, each under the file's own names for its class."""
 
-    areas: list[tuple[str, BaseGeometry]] = field(default_factory=list)
-    frames: list[BaseGeometry] = field(default_factory=list)  # They mark regions, not tissue.
+    areas: list[tuple[Names, BaseGeometry]] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
     model: str | None = None  # Its id, if the file is a map that histoloop wrote.
+
+    @property
+    def frames(self) -> list[BaseGeometry]:
+        """The areas that mark regions, not tissue."""
+        return [area for names, area in self.areas if FRAME in names]
 
 
 class Segmentation(Raster, Protocol):
@@ -40,6 +52,12 @@ class Segmentation(Raster, Protocol):
         ...
 
     def polygons(self) -> Layer: ...
+
+
+class Prediction(Segmentation, Protocol):
+    """A map, which also has its model's probabilities."""
+
+    def likelihoods(self, index: int, grid: Grid) -> Bytes: ...
 
 
 def notes(segmentation: Segmentation) -> dict[str, str]:

@@ -5,137 +5,107 @@ slide's. It snaps coordinates to 0.01 px, and does not read geometry collections
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import shapely
-from shapely import Polygon
-from shapely.geometry.base import BaseGeometry
 
-from histoloop.errors import LabelFileError
-from histoloop.geometry import Box
-from histoloop.labels.classes import MARKS
-from histoloop.labels.formats.contents import UNCLASSIFIED, Drawing, Segmentation
-from histoloop.labels.shapes import polygons_of, rectangle
+from histoloop.labels.formats.outlines import Outlines
+from histoloop.labels.formats.sketch import NO_AREA, Sketch, names_of
+from histoloop.labels.matching import Names
 from histoloop.slides.slide import Slide
 
-# QuPath's class for frames. A name that ends in * is left out of its own training too.
-_FRAME_CLASS = "Region*"
-_FRAME_COLOR, _MARK_COLOR = (0, 0, 180), (128, 128, 128)
-_CELL_TYPES = ("cell", "PathCellObject", "tmaCore", "TMACoreObject")
-_MOST_BYTES = 1_000_000_000
-_FARTHEST = 1e9
+_CELLS = ("cell", "PathCellObject", "tmaCore", "TMACoreObject")
+_DETECTIONS = ("detection", "PathDetectionObject", "tile", "PathTileObject")
+_ROOTS = ("root", "PathRootObject")
 
 
-def read(path: Path, slide: Slide) -> Drawing:
-    if path.stat().st_size > _MOST_BYTES:
-        raise LabelFileError(f"{path.name} is over 1 GB.\nExport the annotations without cells.")
-    drawing = Drawing()
-    try:
-        content = json.loads(path.read_bytes())
-        features = content.get("features", [content]) if isinstance(content, dict) else content
-        if isinstance(content, dict):
-            drawing.model = content.get("histoloop", {}).get("model")
-        for feature in features:
-            _add(drawing, feature, slide.scan.scanned)
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        OverflowError,
-        RecursionError,
-    ) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise LabelFileError(
-            f"{path.name} is not GeoJSON that can be read: {cause}.\n"
-            "In QuPath, use File > Export objects as GeoJSON."
-        ) from None
-    return drawing
+def read(content: Any, slide: Slide) -> Sketch:
+    """A collection, a list of features, one feature, a bare geometry, or a whole hierarchy."""
+    sketch = Sketch((slide.scan.scanned.x, slide.scan.scanned.y))
+    if isinstance(content, dict) and (model := content.get("histoloop", {}).get("model")):
+        sketch.model = str(model)
+    _add(sketch, content)
+    return sketch
 
 
-def write(path: Path, segmentation: Segmentation) -> None:
-    looks = {c.id: (c.name, c.rgb) for c in segmentation.classes}
-    looks |= {mark: (name, _MARK_COLOR) for name, mark in MARKS.items()}
-    features = (
-        feature
-        for meaning, polygons in sorted(segmentation.polygons().items())
-        for feature in _features(polygons, segmentation.slide, *looks[meaning])
-    )
-    _write_collection(path, features, segmentation.provenance)
-
-
-def write_regions(path: Path, slide: Slide, regions: Sequence[tuple[Box, str]]) -> None:
-    """Named frames, locked so that QuPath's brush paints inside them and not on them."""
-    features = (
-        feature
-        for box, name in regions
-        for feature in _features(
-            [rectangle(box)], slide, _FRAME_CLASS, _FRAME_COLOR, name=name, isLocked=True
+def write(path: Path, outlines: Outlines) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        file.write(
+            f'{{"type": "FeatureCollection", "histoloop": {json.dumps(outlines.provenance)},'
         )
-    )
-    _write_collection(path, features, {})
+        file.write(' "features": [')
+        for index, feature in enumerate(_features(outlines)):
+            file.write((",\n" if index else "\n") + feature)
+        file.write("\n]}\n")
 
 
-def _add(drawing: Drawing, feature: dict[str, Any], scanned: Box) -> None:
-    properties = feature.get("properties") or {}
-    geometry = feature["geometry"] if feature["type"] == "Feature" else feature
-    kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
-    name = _class_name(properties)
-    if kind in _CELL_TYPES:
-        drawing.skipped["cells and cores"] += 1
-    elif name == _FRAME_CLASS:
-        drawing.frames += _polygons(geometry, (scanned.x, scanned.y))
-    elif parts := _polygons(geometry, (scanned.x, scanned.y)):
-        drawing.areas += [(name, part) for part in parts]
+def _add(sketch: Sketch, node: Any) -> None:
+    if isinstance(node, list):
+        for each in node:
+            _add(sketch, each)
+    elif members := node.keys() & {"features", "root"}:
+        _add(sketch, node[min(members)])
     else:
-        drawing.skipped["points, lines and empty shapes"] += 1
+        properties = node.get("properties") or {}
+        _add_feature(sketch, node, properties)
+        _add(sketch, properties.get("childObjects") or properties.get("children") or [])
 
 
-def _class_name(properties: dict[str, Any]) -> str:
-    classification = properties.get("classification")
-    if isinstance(classification, dict):
-        classification = classification.get("name") or ": ".join(classification.get("names", []))
-    return str(classification or properties.get("name") or UNCLASSIFIED)
+def _add_feature(sketch: Sketch, feature: dict[str, Any], properties: dict[str, Any]) -> None:
+    kinds = (properties.get(key) for key in ("objectType", "object_type", "type"))
+    kind = next(filter(None, kinds), feature.get("id"))
+    if kind in _CELLS or "nucleusGeometry" in feature:
+        sketch.skipped["cells and cores"] += 1
+    elif kind in _DETECTIONS and not (properties.get("classification") or properties.get("name")):
+        sketch.skipped["detections with no class"] += 1
+    elif kind not in _ROOTS:
+        parts = _polygons(feature["geometry"] if feature["type"] == "Feature" else feature)
+        names = _names(properties)
+        for rings in parts:
+            sketch.add(names, rings)
+        if not parts:
+            sketch.skipped[NO_AREA] += 1
 
 
-def _polygons(geometry: dict[str, Any] | None, origin: tuple[int, int]) -> list[BaseGeometry]:
+def _names(properties: dict[str, Any]) -> Names:
+    name = properties.get("classification")
+    if isinstance(name, dict):
+        name = name.get("name") or ": ".join(name.get("names", []))
+    if name:  # A derived class, such as "Tumor: Positive", is also its parent.
+        return names_of([name, str(name).partition(":")[0]])
+    # The last two are what the Digital Slide Archive's GeoJSON has.
+    label = properties.get("label")
+    label = label.get("value") if isinstance(label, dict) else label
+    color = properties.get("color", properties.get("colorRGB"))
+    if isinstance(color, int):
+        color = f"#{color & 0xFFFFFF:06x}"
+    elif isinstance(color, list):
+        color = "#" + bytes(int(level) % 256 for level in color[:3]).hex()
+    return names_of([properties.get("name"), properties.get("group"), label], color)
+
+
+def _polygons(geometry: dict[str, Any] | None) -> list[Any]:
+    """The rings of each."""
     if geometry is None or geometry["type"].endswith(("Point", "LineString")):
         return []
     if geometry["type"] == "GeometryCollection":
-        return [part for each in geometry["geometries"] for part in _polygons(each, origin)]
+        return [part for each in geometry["geometries"] for part in _polygons(each)]
     if geometry["type"] not in ("Polygon", "MultiPolygon"):
         raise ValueError(f"{geometry['type']!r} is not a type of geometry")
-    parts = [geometry["coordinates"]] if geometry["type"] == "Polygon" else geometry["coordinates"]
-    polygons: list[BaseGeometry] = []
-    for part in parts:
-        if part and len(part[0]) >= 3:
-            rings = [np.array(ring, float)[:, :2] + origin for ring in part if len(ring) >= 3]
-            if not all((np.abs(ring) < _FARTHEST).all() for ring in rings):
-                raise ValueError("a coordinate is not a number of pixels")
-            polygons.append(Polygon(rings[0], rings[1:]))
-    return polygons
+    return [geometry["coordinates"]] if geometry["type"] == "Polygon" else geometry["coordinates"]
 
 
-def _features(
-    polygons: Sequence[Polygon], slide: Slide, label: str, rgb: Sequence[int], /, **more: object
-) -> Iterable[str]:
-    origin = np.array([slide.scan.scanned.x, slide.scan.scanned.y])
-    moved = shapely.transform(np.array(polygons, object), lambda points: points - origin)
-    snapped, _ = polygons_of(list(shapely.set_precision(moved, 0.01)))
-    properties = json.dumps(
-        {"objectType": "annotation", "classification": {"name": label, "color": rgb}, **more}
-    )
-    for geometry in shapely.to_geojson(np.array(snapped, object)):
-        yield f'{{"type": "Feature", "geometry": {geometry}, "properties": {properties}}}'
-
-
-def _write_collection(path: Path, features: Iterable[str], provenance: Mapping[str, str]) -> None:
-    with path.open("w", encoding="utf-8") as file:
-        file.write(f'{{"type": "FeatureCollection", "histoloop": {json.dumps(provenance)},')
-        file.write(' "features": [')
-        for index, feature in enumerate(features):
-            file.write((",\n" if index else "\n") + feature)
-        file.write("\n]}\n")
+def _features(outlines: Outlines) -> Iterator[str]:
+    scanned = outlines.slide.scan.scanned
+    for group in outlines.groups:
+        classification = {"name": group.name, "color": group.rgb}
+        for polygon, caption in group.snapped((scanned.x, scanned.y)):
+            # Frames are locked, so that QuPath's brush paints inside them and not on them.
+            frame = {"name": caption, "isLocked": True} if caption else {}
+            properties = {"objectType": "annotation", "classification": classification, **frame}
+            yield (
+                f'{{"type": "Feature", "geometry": {shapely.to_geojson(polygon)}, '
+                f'"properties": {json.dumps(properties)}}}'
+            )

@@ -1,12 +1,10 @@
 """Masks in PNG or TIFF, at any scale: class values with 255 for "not labelled", or colours."""
 
-import re
-import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,40 +12,28 @@ from numpy.typing import NDArray
 from histoloop.errors import LabelFileError
 from histoloop.geometry import Box, Bytes, Grid
 from histoloop.labels.classes import UNKNOWN
+from histoloop.labels.formats.contents import Place
+from histoloop.labels.formats.mask_file import open_mask
 from histoloop.labels.formats.painted import REACH, Palette
 from histoloop.labels.matching import Matcher
 from histoloop.slides.slide import Slide
 
 
-class _File(NamedTuple):
-    width: int
-    height: int
-    read: Callable[[Box], NDArray[Any]]
-    model: str | None
-    colors: dict[int, str]  # Its palette, less the transparent entries.
-
-
 class Mask:
-    """A mask file stretched over its slide. A TIFF is read only where it is asked for.
+    """A mask file stretched over its slide, or laid at a crop's place.
 
-    `model` is the id of the model that made it, if it is a map that histoloop wrote.
+    A TIFF is read only where it is asked for. `model` is the id of the model that made it, if it
+    is a map that histoloop wrote.
     """
 
-    def __init__(self, path: Path, slide: Slide) -> None:
+    def __init__(self, path: Path, slide: Slide, place: Place | None = None) -> None:
         self.path = path
         with self._reading():
-            open_file = _open_png if path.suffix.lower() == ".png" else _open_tiff
-            width, height, self._read, self.model, self._table = open_file(path)
-        # QuPath's masks cover only the scanned area.
-        frames = (slide.box, slide.scan.scanned)
-        frame = next((box for box in frames if _same_shape(box, width, height)), None)
-        if frame is None:
-            raise LabelFileError(
-                f"{path.name} is {width} × {height} px, which is not the shape of {slide.name} "
-                f"({slide.box.width} × {slide.box.height} px).\n"
-                "Export a mask of the whole slide, at any scale."
-            )
-        self.grid = Grid.fitting(frame, height, width)
+            width, height, self._read, self.model, self._table = open_mask(path)
+        if place:
+            self.grid = Grid(height, width, place.downsample, place.downsample, place.x, place.y)
+        else:
+            self.grid = Grid.fitting(_frame_of(path, width, height, slide), height, width)
         corner = self._samples(Box(0, 0, 1, 1))
         self._is_rgb, self._palette = corner.shape[2] >= 3, None
         if self._is_rgb and corner.dtype == np.uint8:
@@ -157,52 +143,19 @@ class Mask:
             ) from None
 
 
+def _frame_of(path: Path, width: int, height: int, slide: Slide) -> Box:
+    for frame in (slide.box, slide.scan.scanned):  # QuPath's masks cover only the scanned area.
+        if _same_shape(frame, width, height):
+            return frame
+    raise LabelFileError(
+        f"{path.name} is {width} × {height} px, which is not the shape of {slide.name} "
+        f"({slide.box.width} × {slide.box.height} px).\n"
+        "Export a mask of the whole slide, at any scale. If it is of a crop, import a CSV list "
+        "with its path, slide, x, y and um_per_px."
+    )
+
+
 def _same_shape(box: Box, width: int, height: int) -> bool:
     """True if one scale takes the box to this size, give or take a pixel of rounding."""
     across, down = width / box.width, height / box.height
     return abs(across - down) <= 1 / box.width + 1 / box.height
-
-
-def _color_table(entries: Bytes) -> dict[int, str]:
-    """From rows of RGB or RGBA. A palette that merely shows each value as its grey says nothing."""
-    if (entries[:, :3] == np.arange(len(entries))[:, None]).all():
-        return {}
-    return {v: "#" + row[:3].tobytes().hex() for v, row in enumerate(entries) if row[3:].all()}
-
-
-def _open_png(path: Path) -> _File:
-    from histoloop.slides.backends.image import open_image
-
-    with open_image(path) as image:
-        if image.format != "PNG":
-            raise ValueError("it is a JPEG, whose compression changes class values")
-        samples, table = np.atleast_3d(np.asarray(image)), {}
-        model = image.info.get("model") if "histoloop" in image.info else None
-        if image.mode == "P":
-            image.apply_transparency()
-            table = _color_table(np.array(image.getpalette("RGBA"), np.uint8).reshape(-1, 4))
-    height, width, _ = samples.shape
-    return _File(width, height, lambda b: samples[b.y : b.bottom, b.x : b.right], model, table)
-
-
-def _open_tiff(path: Path) -> _File:
-    import tifffile
-
-    from histoloop.slides.tiff_plane import TiffPlane
-
-    file = tifffile.TiffFile(path)
-    try:
-        if len(file.series[0].pages) > 1:
-            raise ValueError("it has several planes or channels")
-        page = file.series[0].keyframe
-        plane = TiffPlane(page, fill=UNKNOWN)
-        table = (
-            {} if page.colormap is None else _color_table((page.colormap.T >> 8).astype(np.uint8))
-        )
-    except Exception:
-        file.close()
-        raise
-    weakref.finalize(plane, file.close)
-    notes = dict(re.findall(r'<M K="(\w+)">(\w+)', file.ome_metadata or ""))
-    model = notes.get("model") if "histoloop" in notes else None
-    return _File(plane.width, plane.height, plane.read, model, table)
