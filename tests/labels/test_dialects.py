@@ -166,3 +166,12 @@ def test_a_transparent_value_is_not_labelled(tmp_path, areas_in, mode, clear):
         image.putpalette([9, 9, 9, 90, 0, 90])
     image.save(tmp_path / "a.png", transparency=clear)
     assert areas_in(tmp_path / "a.png", slide=paper_slide(4, 4)) == {"stroma": 8}
+
+
+def test_a_sieve_loses_only_what_lies_on_it_and_not_what_fills_its_holes(tmp_path, areas_in):
+    holes = [shapely.box(x, 10, x + 10, 20) for x in range(10, 610, 20)]
+    sieve = shapely.box(0, 0, 700, 100).difference(shapely.union_all(holes))
+    plugs = [*holes[1:], shapely.box(5, 10, 20, 20)]
+    features = feature("stroma", sieve), *(feature("tumor", plug) for plug in plugs)
+    found = areas_in(write_geojson(tmp_path / "a.geojson", *features))
+    assert found == {"tumor": 3050, "stroma": 70_000 - 3050}

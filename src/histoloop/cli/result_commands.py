@@ -123,7 +123,7 @@ def evaluate(
 @app.command()
 def simulate(
     project: ProjectFolder,
-    truth: Annotated[Path, Option(metavar="FOLDER", help="Masks or GeoJSON, named by slide.")],
+    truth: Annotated[Path, Option(metavar="FOLDER", help="Masks or annotations, named by slide.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where to write the curves.")],
     rounds: Annotated[int, Option(metavar="N", help="Rounds in a run.")] = 3,
     n: Count = None,

@@ -60,5 +60,5 @@ class Pairing:
             return entry
         raise HistoloopError(
             f"{file.name} is not named after a slide of the project.\n"
-            "Rename it, or import it alone with --slide NAME."
+            "Rename it, or import it alone with --slide NAME. For crops, import their CSV list."
         )

@@ -35,6 +35,8 @@ def read(path: Path, slide: Slide) -> Sketch:
                 x, y = slide.scan.scanned.x, slide.scan.scanned.y
                 sketch.origin = x - x % _HALO_TILE, y - y % _HALO_TILE
             continue
+        if element.find("Coordinates") is not None:
+            raise ValueError("it has ASAP's shapes, but does not start with <ASAP_Annotations>")
         for note in element.iterfind(f"Attributes/Attribute[@Name='{_NOTE}model']"):
             sketch.model = note.get("Value")
         shared, color = [element.get("Name"), *_texts(element)], _color(element)
@@ -84,7 +86,7 @@ def _color(layer: Element) -> str | None:
 
 
 def _ring(region: Element) -> Doubles:
-    points = points_of(vertex for group in region.findall("Vertices") for vertex in group)
+    points = points_of(vertex for vertex in region.iter() if vertex.tag in ("Vertex", "V"))
     # Where there is a GeoShape, Type holds a class's number.
     kind = (region.get("GeoShape") or region.get("Type", "")).lower()
     kind = _KINDS.get(kind, kind)

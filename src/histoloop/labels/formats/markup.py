@@ -23,8 +23,8 @@ def elements(path: Path, tags: Collection[str]) -> Iterator[Element]:
 
 def points_of(vertices: Iterable[Element]) -> Doubles:
     """(n, 2). Viewers write decimal commas on computers that are set to use them."""
-    texts = (vertex.attrib[axis] for vertex in vertices for axis in "XY")
-    return np.array([float(text.replace(",", ".")) for text in texts]).reshape(-1, 2)
+    texts = [vertex.attrib[axis].replace(",", ".") for vertex in vertices for axis in "XY"]
+    return np.array(list(map(float, texts))).reshape(-1, 2)
 
 
 def tag(name: str, /, empty: bool = False, **attributes: object) -> str:

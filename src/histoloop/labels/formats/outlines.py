@@ -33,7 +33,10 @@ class Group(NamedTuple):
         They are valid on QuPath's grid of 0.01 px, and wind as GeoJSON asks.
         """
         moved = shapely.transform(np.array(self.polygons, object), lambda points: points - origin)
-        parts, owners = polygons_of(list(shapely.set_precision(moved, 0.01)))
+        rounded = shapely.transform(moved, lambda points: points.round(2))
+        spoilt = ~shapely.is_valid(rounded)  # Snapping mends these, but is many times slower.
+        rounded[spoilt] = shapely.set_precision(moved[spoilt], 0.01)
+        parts, owners = polygons_of(list(shapely.remove_repeated_points(rounded)))
         wound = shapely.orient_polygons(np.array(parts, object))
         captions = (self.captions[owner] if self.captions else "" for owner in owners)
         return list(zip(wound, captions, strict=True))
