@@ -68,7 +68,7 @@ def regions(found: Sequence[Region], out: Path | None) -> None:
         ((r.number, r.slide, *astuple(r.box), r.reason) for r in found),
     )
     if out:
-        print(f"\nDrag each .regions.geojson file in {out} onto its slide in QuPath.")
+        print(f"\nOpen each .regions file in {out} on its slide. In QuPath, drag it there.")
 
 
 def audit_regions(found: Sequence[Region], out: Path | None) -> None:
@@ -102,7 +102,18 @@ def imported(results: Sequence[Imported]) -> None:
     for result in results:
         areas = ", ".join(f"{mm2:.3g} mm² {name}" for name, mm2 in result.mm2.items())
         note = " (as before)" if areas and not result.changed else ""
-        print(f"{result.file.name} -> {result.slide}: {areas or 'no labels'}{note}")
+        slide = result.slide + " (a new slide)" * result.new_slide
+        print(f"{result.file.name} -> {slide}: {areas or 'no labels'}{note}")
+
+
+def would_import(results: Sequence[Imported]) -> None:
+    for result in results:
+        imported([result])
+        if result.read_as:
+            print("  " + some([f"{name!r} is {to}" for name, to in result.read_as.items()], 20))
+        if result.picture:
+            print(f"  {result.picture}")
+    print("Nothing was imported. Check the pictures, then run this again without --dry-run.")
 
 
 def trained(model: Model) -> None:

@@ -29,28 +29,36 @@ SlideName = Annotated[
 ]
 Truth = Annotated[
     Path | None,
-    Option(metavar="FOLDER", help="Masks or GeoJSON. By default, the test slides' labels."),
+    Option(metavar="FOLDER", help="Masks or annotations. By default, the test slides' labels."),
 ]
 Round = Annotated[
     int | None, Option(metavar="N", help="Use this round, and not the latest.", show_default=False)
 ]
 Formats = Annotated[
     list[str] | None,
-    Option("--format", metavar="F", help="ome-tiff, geojson or png. Repeat it for several."),
+    Option(
+        "--format",
+        metavar="F",
+        help="ome-tiff, png, geojson, asap, aperio, dsa or, for maps, probabilities. Repeatable.",
+    ),
+]
+RegionFormats = Annotated[
+    list[str] | None,
+    Option("--format", metavar="F", help="For --out: geojson, asap, aperio or dsa. Repeatable."),
 ]
 Mappings = Annotated[
     list[str] | None,
     Option(
         "--map",
         metavar="FROM=TO",
-        help="Read a file's name, value or #colour as a class, or 'skip' it. FROM may be '*'.",
+        help="Read a file's name, value or #colour as a class, 'skip' or 'hole'. FROM may be '*'.",
     ),
 ]
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace files that histoloop did not write, or that changed.")
 ]
 RegionsOut = Annotated[
-    Path | None, Option(metavar="DIR", help="Also write the regions as GeoJSON for QuPath.")
+    Path | None, Option(metavar="DIR", help="Also write the regions as files for a viewer.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
 

@@ -6,10 +6,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 from shapely import Polygon
 from shapely.geometry.base import BaseGeometry
 
-from histoloop.geometry import Box, Integers
+from histoloop.geometry import Box, Flags, Integers
 from histoloop.labels.classes import ERASED
 
 # Polygons that do not overlap, by class id or mark.
@@ -44,7 +45,7 @@ def flatten(shapes: Sequence[Shape]) -> Layer:
     polygons, owners = polygons_of([shape.geometry for shape in shapes])
     visible: list[BaseGeometry] = list(polygons)
     for index, covers in covering(polygons).items():
-        above = shapely.union_all([polygons[cover] for cover in covers])
+        above = shapely.disjoint_subset_union_all([polygons[cover] for cover in covers])
         visible[index] = polygons[index].difference(above)
     return _layer_of(visible, [shapes[owner].meaning for owner in owners])
 
@@ -77,15 +78,27 @@ def covering(polygons: Sequence[BaseGeometry]) -> dict[int, list[int]]:
     shapely.prepare(array)
     sizes = shapely.get_num_coordinates(array)
     first_is_larger = sizes[earlier] >= sizes[later]
-    large = array[np.where(first_is_larger, earlier, later)]
-    small = array[np.where(first_is_larger, later, earlier)]
-    overlap = shapely.intersects(large, small)
+    outer, inner = np.where(first_is_larger, [earlier, later], [later, earlier])
+    large, small = array[outer], array[inner]
+    overlap = shapely.intersects(large, small) & ~_in_holes(array, outer, inner)
     overlap[overlap] = ~shapely.touches(large[overlap], small[overlap])
     shapely.destroy_prepared(array)
     covers = defaultdict(list)
     for below, above in zip(earlier[overlap].tolist(), later[overlap].tolist(), strict=True):
         covers[below].append(above)
     return covers
+
+
+def _in_holes(polygons: NDArray[np.object_], outer: Integers, inner: Integers) -> Flags:
+    """Which pairs are a sieve and what lies in a hole of it. `touches` would visit every hole."""
+    sieves = np.flatnonzero(shapely.get_num_interior_rings(polygons) > 20)
+    rings, owners = shapely.get_rings(polygons[sieves], return_index=True)
+    holes = np.diff(owners, prepend=-1) == 0
+    filled = shapely.polygons(rings[holes]) if len(sieves) else polygons[:0]
+    hole, held = shapely.STRtree(polygons).query(filled, predicate="covers").reshape(2, -1)
+    return np.isin(
+        outer * len(polygons) + inner, sieves[owners[holes]][hole] * len(polygons) + held
+    )
 
 
 def shapes_of(layer: Layer) -> list[Shape]:

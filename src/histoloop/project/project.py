@@ -164,18 +164,19 @@ class Project:
         strategy: str | None = None,
         seed: int = 0,
         out: PathLike | None = None,
+        formats: Sequence[str] = ("geojson",),
         overwrite: bool = False,
     ) -> list[Region]:
-        """The round's `n` regions, less those labelled since. `out` gets them as GeoJSON.
+        """The round's `n` regions, less those labelled since. `out` gets them in `formats`.
 
         By default `n` is the setting regions_a_round: 8, or 4 for the strategy `graded`.
         """
         workspace = self._workspace
-        folder = None if out is None else output_folder(workspace, out, overwrite)
+        files = self._frame_files(out, formats, overwrite)
         found = suggesting.suggest(workspace, n, strategy, _checked(seed))
-        if folder:
+        if files:
             others = [e for e in workspace.catalog.all() if e.split == "train" or e.removed]
-            regions.write_frames(found, others, folder)
+            files.write(found, others, self.classes)
         return found
 
     def audit(
@@ -184,18 +185,19 @@ class Project:
         seed: int = 0,
         out: PathLike | None = None,
         *,
+        formats: Sequence[str] = ("geojson",),
         overwrite: bool = False,
     ) -> list[Region]:
         """The blind audit's `n` random regions on the test slides, less those that are finished.
 
         Label all of each, in any way, and `evaluate` scores them. A larger `n` adds to the audit;
-        by default it has 30. `out` gets the regions as GeoJSON.
+        by default it has 30. `out` gets the regions in `formats`.
         """
         workspace = self._workspace
-        folder = None if out is None else output_folder(workspace, out, overwrite)
+        files = self._frame_files(out, formats, overwrite)
         found = auditing.draw(workspace, n, _checked(seed))
-        if folder:
-            regions.write_frames(found, workspace.catalog.current("test"), folder)
+        if files:
+            files.write(found, workspace.catalog.current("test"), self.classes)
         return found
 
     def hold_out(self, seed: int = 0) -> list[str]:
@@ -256,13 +258,21 @@ class Project:
         reader: str = DEFAULT_READER,
         audit: bool = False,
         replace: bool = False,
+        dry_run: bool = False,
+        out: PathLike | None = None,
+        overwrite: bool = False,
     ) -> list[importing.Imported]:
-        """Import QuPath GeoJSON, index masks and painted maps, paired with slides by name.
+        """Import annotation files and masks, paired with slides by name, or CSV lists of crops.
 
         `mapping` takes a file's names, values or colours ("*" for the rest) to a class or "skip".
+        A `dry_run` saves no label, and draws each file on its slide in the folder `out`.
         """
+        if out is not None and not dry_run:
+            raise HistoloopError("Only a dry run writes pictures.\nAdd --dry-run, or drop --out.")
+        workspace, out = self._workspace, out or self.folder / importing.PREVIEW_FOLDER
+        pictures = output_folder(workspace, out, overwrite) if dry_run else None
         return importing.import_labels(
-            self._workspace, sources, slide, mapping or {}, reader, _purpose(audit), replace
+            workspace, sources, slide, mapping or {}, reader, _purpose(audit), replace, pictures
         )
 
     def add_labels(
@@ -497,6 +507,13 @@ class Project:
         from histoloop.project.reporting import write_report
 
         return write_report(self._workspace, Path(out), truth, mapping or {}, overwrite)
+
+    def _frame_files(
+        self, out: PathLike | None, formats: Sequence[str], overwrite: bool
+    ) -> regions.FrameFiles | None:
+        if out is None:
+            return None
+        return regions.FrameFiles(output_folder(self._workspace, out, overwrite), formats)
 
     def _entry(self, slide: str) -> Entry:
         return find(self._workspace.catalog.current(), slide)
