@@ -39,6 +39,10 @@ def test_imported_readers_are_compared_fused_and_reported(project, study):
     assert 'alt="differences"' in page
     assert "<first>" not in page
     assert learnt(project) == pytest.approx({tumor: 3, stroma: 2}, abs=0.05)
+    run("export", project.folder, "--reader", "<FIRST>", "--out", study / "ruled")
+    run("import", project.folder, study / "ruled", "--settle")
+    assert learnt(project) == pytest.approx({tumor: 4, stroma: 2}, abs=0.05)
+    assert project.agreement().pairs[0].kappa == pair["kappa"]
 
 
 def test_a_ruling_is_trained_on_and_the_readers_own_labels_stay(project):

@@ -84,6 +84,9 @@ def export(
     out: Annotated[Path | None, Option(metavar="DIR", help="Write the labels here.")] = None,
     formats: Formats = None,
     model: Annotated[Path | None, Option(metavar="FILE", help="Write the model here.")] = None,
+    reader: Annotated[
+        str | None, Option(metavar="NAME", help="Only this reader's labels, and not the fusion.")
+    ] = None,
     round: Round = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -96,7 +99,7 @@ def export(
     if out:
         batch(
             lambda: opened.export_labels(
-                out, formats or ["geojson"], round=round, overwrite=overwrite
+                out, formats or ["geojson"], round=round, reader=reader, overwrite=overwrite
             ),
             lambda files: print(f"Wrote {count(len(files), 'file')} of labels to {out}"),
         )
@@ -122,7 +125,7 @@ def evaluate(
 @app.command()
 def simulate(
     project: ProjectFolder,
-    truth: Annotated[Path, Option(metavar="FOLDER", help="Masks or GeoJSON, named by slide.")],
+    truth: Annotated[Path, Option(metavar="FOLDER", help="Masks or annotations, named by slide.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where to write the curves.")],
     rounds: Annotated[int, Option(metavar="N", help="Rounds in a run.")] = 3,
     n: Count = None,

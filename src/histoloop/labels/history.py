@@ -60,7 +60,8 @@ class Edit:
         """What an import shares with the one that it updates."""
         if self.origin is None:
             return None
-        return self.slide, self.fingerprint, self.reader, self.purpose, self.origin
+        settles = self.source == Source.SETTLED
+        return self.slide, self.fingerprint, self.reader, self.purpose, self.origin, settles
 
 
 def in_force(log: Sequence[Edit]) -> list[Edit]:

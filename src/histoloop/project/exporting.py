@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from histoloop.errors import HistoloopError, OutputError, finish_batch
-from histoloop.labels.formats import writers_for
+from histoloop.errors import HistoloopError, OutputError, finish_batch, some
+from histoloop.labels.formats import WRITERS, writers_for
 from histoloop.labels.history import Purpose
 from histoloop.labels.raster import Painting
 from histoloop.labels.shapes import Layer
@@ -26,9 +26,18 @@ class _LabelledSlide(Painting):
 
 
 def export_labels(
-    workspace: Workspace, folder: OutputFolder, formats: Sequence[str], position: int | None
+    workspace: Workspace,
+    folder: OutputFolder,
+    formats: Sequence[str],
+    position: int | None,
+    reader: str | None,
 ) -> list[Path]:
-    writers, labels = writers_for(formats), workspace.log.snapshot(position)
+    writers, labels = writers_for("labels", formats, WRITERS), workspace.log.snapshot(position)
+    if reader:
+        known = sorted({edit.reader for edit in labels.edits if edit.slide})
+        if labels.reader(reader) not in known:
+            raise HistoloopError(f"{reader!r} has no labels.\nThose who have: {some(known)}.")
+        labels = labels.of(reader)
     files, failures = [], []
     um_per_px = workspace.settings.scale_of(workspace.settings.method)
     for entry in workspace.catalog.current():

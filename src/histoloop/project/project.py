@@ -13,7 +13,7 @@ from histoloop.evaluation.metrics import Evaluation
 from histoloop.files import PathLike
 from histoloop.geometry import Box
 from histoloop.labels.classes import TissueClass
-from histoloop.labels.history import Purpose
+from histoloop.labels.history import Purpose, Source
 from histoloop.maps.cleaning import CleanUp
 from histoloop.measurements.dab import Dab
 from histoloop.methods import DEFAULT_METHOD
@@ -169,18 +169,19 @@ class Project:
         strategy: str | None = None,
         seed: int = 0,
         out: PathLike | None = None,
+        formats: Sequence[str] = ("geojson",),
         overwrite: bool = False,
     ) -> list[Region]:
-        """The round's `n` regions, less those labelled since. `out` gets them as GeoJSON.
+        """The round's `n` regions, less those labelled since. `out` gets them in `formats`.
 
         By default `n` is the setting regions_a_round: 8, or 4 for the strategy `graded`.
         """
         workspace = self._workspace
-        folder = None if out is None else output_folder(workspace, out, overwrite)
+        files = self._frame_files(out, formats, overwrite)
         found = suggesting.suggest(workspace, n, strategy, _checked(seed))
-        if folder:
+        if files:
             others = [e for e in workspace.catalog.all() if e.split == "train" or e.removed]
-            regions.write_frames(found, others, folder)
+            files.write(found, others, self.classes)
         return found
 
     def audit(
@@ -189,18 +190,19 @@ class Project:
         seed: int = 0,
         out: PathLike | None = None,
         *,
+        formats: Sequence[str] = ("geojson",),
         overwrite: bool = False,
     ) -> list[Region]:
         """The blind audit's `n` random regions on the test slides, less those that are finished.
 
         Label all of each, in any way, and `evaluate` scores them. A larger `n` adds to the audit;
-        by default it has 30. `out` gets the regions as GeoJSON.
+        by default it has 30. `out` gets the regions in `formats`.
         """
         workspace = self._workspace
-        folder = None if out is None else output_folder(workspace, out, overwrite)
+        files = self._frame_files(out, formats, overwrite)
         found = auditing.draw(workspace, n, _checked(seed))
-        if folder:
-            regions.write_frames(found, workspace.catalog.current("test"), folder)
+        if files:
+            files.write(found, workspace.catalog.current("test"), self.classes)
         return found
 
     def hold_out(self, seed: int = 0) -> list[str]:
@@ -261,13 +263,24 @@ class Project:
         reader: str = DEFAULT_READER,
         audit: bool = False,
         replace: bool = False,
+        settle: bool = False,
+        dry_run: bool = False,
+        out: PathLike | None = None,
+        overwrite: bool = False,
     ) -> list[importing.Imported]:
-        """Import QuPath GeoJSON, index masks and painted maps, paired with slides by name.
+        """Import annotation files and masks, paired with slides by name, or CSV lists of crops.
 
         `mapping` takes a file's names, values or colours ("*" for the rest) to a class or "skip".
+        A `dry_run` saves no label, and draws each file on its slide in the folder `out`.
+        With `settle` the files are rulings, which lie over every reader's labels.
         """
+        if out is not None and not dry_run:
+            raise HistoloopError("Only a dry run writes pictures.\nAdd --dry-run, or drop --out.")
+        workspace, out = self._workspace, out or self.folder / importing.PREVIEW_FOLDER
+        pictures = output_folder(workspace, out, overwrite) if dry_run else None
         return importing.import_labels(
-            self._workspace, sources, slide, mapping or {}, reader, _purpose(audit), replace
+            *(workspace, sources, slide, mapping or {}, reader, _purpose(audit), replace, pictures),
+            Source.SETTLED if settle else Source.IMPORTED,
         )
 
     def add_labels(
@@ -454,12 +467,13 @@ class Project:
         formats: Sequence[str] = ("geojson",),
         *,
         round: int | None = None,
+        reader: str | None = None,
         overwrite: bool = False,
     ) -> list[Path]:
-        """Write each slide's labels, as they are now or as they were when `round` closed."""
+        """Write each slide's fused labels, or one reader's, as they are or were after `round`."""
         position = None if round is None else self.model(round).card.log_position
         folder = output_folder(self._workspace, out, overwrite)
-        return exporting.export_labels(self._workspace, folder, formats, position)
+        return exporting.export_labels(self._workspace, folder, formats, position, reader)
 
     def export_model(
         self, path: PathLike, *, round: int | None = None, overwrite: bool = False
@@ -558,6 +572,13 @@ class Project:
     def backup(self, out: PathLike) -> Path:
         """Copy the project to a new folder as it is at one moment, even while it is served."""
         return backup.back_up(self._workspace, Path(out))
+
+    def _frame_files(
+        self, out: PathLike | None, formats: Sequence[str], overwrite: bool
+    ) -> regions.FrameFiles | None:
+        if out is None:
+            return None
+        return regions.FrameFiles(output_folder(self._workspace, out, overwrite), formats)
 
     def _entry(self, slide: str) -> Entry:
         return find(self._workspace.catalog.current(), slide)
