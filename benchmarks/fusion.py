@@ -4,7 +4,7 @@
 
 The readers' labels are generated from the truth: each shifts outlines, calls patches another class,
 and leaves a fifth of the tissue out. They go in by `import_labels` and come out by `export_labels`.
-Scores are mean IoU, pooled over the pixels that the scored labels give a class or call unsure.
+Scores are mean IoU, pooled over the pixels that the reader, or any reader, labelled.
 """
 
 import logging
@@ -43,6 +43,12 @@ def simulated(truth, classes: int, mistakes: float, stray: float, rng: np.random
     wrong = patches(truth.shape, mistakes, rng)
     said[wrong] = (said[wrong] + rng.integers(1, classes)) % classes
     return np.where(patches(truth.shape, LEFT_OUT, rng) | (truth == 255), np.uint8(255), said)
+
+
+def by_lot(masks: np.ndarray, classes: int, rng: np.random.Generator) -> np.ndarray:
+    """A vote that decides every pixel, as STAPLE does. The product's own leaves ties unsure."""
+    votes = np.array([(masks == c).sum(axis=0) for c in range(classes)])
+    return (votes + rng.random(votes.shape)).argmax(axis=0)
 
 
 def mean_iou(masks: list, truths: list, asked: list, classes: int) -> float:
@@ -84,9 +90,8 @@ def measure(name: str, most: int, seed: int, folder: Path) -> dict[str, float]:
             for s in slides
         ]
         scores[rule] = mean_iou(fused, truths, asked, classes)
-        decided = [a & (mask != 255) for a, mask in zip(asked, fused, strict=True)]
-        if rule == "vote":
-            scores["vote, less its ties"] = mean_iou(fused, truths, decided, classes)
+    drawn = [by_lot(np.array(masks), classes, rng) for masks in zip(*said, strict=True)]
+    scores["vote, ties by lot"] = mean_iou(drawn, truths, asked, classes)
     return scores
 
 

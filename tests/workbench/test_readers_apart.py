@@ -100,3 +100,14 @@ def test_earlier_work_with_no_name_is_the_first_owners(serve, project):
     project.add_labels("a", [("stroma", Box(400, 600, 100, 100))])
     assert owner.state(lambda s: s["position"] > state["position"])["readers"] == ["Owner"]
     assert project.agreement().pairs == []
+
+
+def test_a_revoked_readers_regions_go_to_others(serve, project):
+    configured(project, sharing={"blind_readers": 2})
+    server = serve(project.folder, "--owner", "Owner")
+    owner = server.join(server.link)
+    first, second, third = (server.join(owner.ask("people/invite", name=name)) for name in "ABC")
+    blind, single, _ = first.state(lambda state: len(state["queue"]) == 3)["queue"]
+    assert blind in second.state()["queue"]
+    owner.ask("people/revoke", name="A")
+    assert third.state()["queue"][:2] == [blind, single]

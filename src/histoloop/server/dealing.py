@@ -4,6 +4,7 @@ import math
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
 from time import monotonic
 from typing import NamedTuple
 
@@ -23,7 +24,8 @@ class _Dealt(NamedTuple):
     region: int
     reader: str
     blind: bool
-    skipped: bool
+    skipped: bool = False
+    labelled: bool = False
 
 
 class Dealer:
@@ -59,10 +61,15 @@ class Dealer:
         with self._lock:
             self._seen[reader] = monotonic()
             blind = [r for r in regions if r.number in self.blind]
-            hand = [r for r in blind if self._holds(reader, r) and untouched(r)]
+            hand = []
+            for region in (r for r in blind if self._holds(reader, r)):
+                dealt, labelled = self._dealt[region.number][reader], not untouched(region)
+                if labelled != dealt.labelled:
+                    self._save(dealt._replace(labelled=labelled), ())
+                hand += [] if labelled else [region]
             # One at a time, so that a newcomer does not begin with a long run of them.
             spare = (r for r in blind if not hand and self._has_room(reader, r) and untouched(r))
-            if region := next(spare, None):
+            for region in list(islice(spare, 1)):
                 self._deal(region, reader, blind=True)
                 hand.append(region)
             single = [r for r in waiting if r.number not in self.blind]
@@ -100,8 +107,8 @@ class Dealer:
 
     def _has_room(self, reader: str, region: Region) -> bool:
         given = self._dealt[region.number]
-        takers = sum(not dealt.skipped for dealt in given.values())
-        return reader not in given and takers < self._settings.blind_readers
+        takers = (d.labelled or (not d.skipped and self._is_around(r)) for r, d in given.items())
+        return reader not in given and sum(takers) < self._settings.blind_readers
 
     def _labellers(self) -> set[str]:
         accounts = self._accounts.all().values()
@@ -114,7 +121,7 @@ class Dealer:
 
     def _deal(self, region: Region, reader: str, blind: bool) -> None:
         absent = () if region.number in self.blind else list(self._dealt.get(region.number, ()))
-        self._save(_Dealt(region.number, reader, blind, False), absent)
+        self._save(_Dealt(region.number, reader, blind), absent)
         if blind:
             self.blind |= {region.number}
 
@@ -122,7 +129,7 @@ class Dealer:
         with self._database.transaction() as connection:
             statement = "DELETE FROM dealt WHERE region = ? AND reader = ?"
             connection.executemany(statement, [(dealt.region, reader) for reader in taken_from])
-            connection.execute("INSERT OR REPLACE INTO dealt VALUES (?, ?, ?, ?)", dealt)
+            connection.execute("INSERT OR REPLACE INTO dealt VALUES (?, ?, ?, ?, ?)", dealt)
         others = {r: d for r, d in self._dealt[dealt.region].items() if r not in taken_from}
         self._dealt[dealt.region] = others | {dealt.reader: dealt}
 

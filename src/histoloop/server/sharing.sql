@@ -15,6 +15,7 @@ CREATE TABLE dealt (
     region INTEGER NOT NULL,
     reader TEXT NOT NULL,
     blind INTEGER NOT NULL,
-    skipped INTEGER NOT NULL DEFAULT 0,
+    skipped INTEGER NOT NULL,
+    labelled INTEGER NOT NULL,         -- Noted for blind regions, which stay open to others.
     PRIMARY KEY (region, reader)
 );
