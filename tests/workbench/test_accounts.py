@@ -141,6 +141,8 @@ def test_failed_attempts_are_limited_even_when_made_at_once(shared):
     assert statuses == [400] * 5 + [429] * 7
     assert sign_in("Owner", PASSWORD) == 429
     assert [sign_in("Other", PASSWORD) for _ in range(6)] == [200] * 6
+    shared.join(Accounts(shared.folder).invite("Owner"))
+    assert sign_in("Owner", PASSWORD) == 200
 
 
 def test_neutral_names_hold_in_errors_too(shared, study):

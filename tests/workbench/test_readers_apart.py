@@ -111,3 +111,18 @@ def test_a_revoked_readers_regions_go_to_others(serve, project):
     assert blind in second.state()["queue"]
     owner.ask("people/revoke", name="A")
     assert third.state()["queue"][:2] == [blind, single]
+
+
+def test_a_later_reader_gets_the_earlier_ones_blind_regions_before_any_new_one(serve, project):
+    configured(project, sharing={"blind_share": 0.5}, region_um=160)
+    server = serve(project.folder, "--owner", "Owner")
+    owner, blind = server.join(server.link), {"A": set(), "B": set()}
+    readers = {name: server.join(owner.ask("people/invite", name=name)) for name in blind}
+    for name in "A" * 8 + "B" * 10:
+        state = readers[name].state(lambda state: len(state["queue"]) >= 3)
+        blind[name] |= {
+            region["number"] for region in state["queue"] if "blind" in region["reason"]
+        }
+        fill(readers[name], state, state["queue"][0], 2)
+    assert len(blind["A"]) >= 4
+    assert blind["A"] <= blind["B"]

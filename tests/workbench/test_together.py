@@ -76,6 +76,11 @@ def test_two_readers_and_an_owner(sit, serve, project, study, tmp_path):
         0,
     )
 
+    owner.press("Control+z")
+    expect(owner.page.locator("button.reason")).to_contain_text("in dispute")
+    owner.press("Control+Shift+z")
+    expect(owner.page.locator("button.reason")).to_contain_text("Settled")
+
     # An upload of several parts, cut off after the first.
     GeneratedSlide(1024, 768, um_per_px=2, seed=9).write(file := tmp_path / "case-123.tiff")
     file.write_bytes(file.read_bytes() + bytes(9_000_000))

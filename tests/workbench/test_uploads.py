@@ -172,7 +172,7 @@ def test_a_backup_made_amid_edits_restores_labels_accounts_models_and_uploads(
     assert len(before) <= len(kept) < len(saved)
     assert restored.model(1).id == model
     assert restored.slides["new"].path.read_bytes() == new_slide.read_bytes()
-    assert restored.train().card.labelled_mm2["tumor"] == pytest.approx(labelled(restored)["tumor"])
+    assert round(restored.train().card.labelled_mm2["tumor"], 6) == labelled(restored)["tumor"]
     again = Client(serve(restored.folder).origin)
     again.ask("session", name="Reader", password=PASSWORD)
     assert again.state()["classes"][1]["mm2"] > 0

@@ -19,6 +19,8 @@ export interface Agreement {
   mm2: number;
   kappa: number | null;
   disputes: Dispute[];
+  /** How many readers have labelled each blind region. */
+  blind: number[];
 }
 
 export const disputes = signal<Dispute[]>([]);

@@ -97,7 +97,7 @@ def _add(workspace: Workspace, item: Opened) -> int:
                 if entry.slide.path == slide.path and not entry.removed:
                     return entry.id  # The server stopped before it could say so.
                 raise SlideError(
-                    f"{slide.path.name} was added before, as slide {entry.id}.\n"
+                    f"{slide.path.name} was added before, as Slide {entry.id}.\n"
                     + ("Ask the owner to restore it." if entry.removed else "Open that one.")
                 )
         taken = {same_name_key(entry.name) for entry in entries}
@@ -109,4 +109,4 @@ def _add(workspace: Workspace, item: Opened) -> int:
 
 def _for_a_browser(problem: str) -> str:
     cause, _, fix = problem.partition("\n")
-    return f"{cause}\nGive its µm per pixel, and try again." if "um_per_px" in fix else problem
+    return f"{cause}\nGive its µm per pixel, and send it again." if "um_per_px" in fix else problem

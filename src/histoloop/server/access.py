@@ -6,7 +6,7 @@ from fastapi import Depends, HTTPException, Request
 
 from histoloop.errors import BatchError, SlideError
 from histoloop.project.entry import Entry
-from histoloop.server.accounts import Account, Role
+from histoloop.server.accounts import LOCAL, Account, Role
 
 UNREADABLE = "A slide cannot be read.\nTell the project's owner."
 
@@ -33,7 +33,10 @@ Owner = Annotated[Account, _one_of(Role.OWNER)]
 
 
 def name_for(account: Account, entry: Entry) -> str:
-    return f"Slide {entry.id}" if account.neutral else entry.name
+    """On a shared server everyone sees the number, so that they can speak of the same slide."""
+    if account is LOCAL:
+        return entry.name
+    return f"Slide {entry.id}" + ("" if account.neutral else f": {entry.name}")
 
 
 def message_for(account: Account | None, error: Exception) -> str:

@@ -24,6 +24,10 @@ class Attempts:
         self._pending = Counter[tuple[RateLimitItem, str]]()
         self._room = threading.Semaphore(_MOST_AT_ONCE)
 
+    def forgive(self, address: str, name: str) -> None:
+        self._limiter.clear(_BY_ADDRESS_AND_NAME, f"{address} {name}")
+        self._limiter.clear(_BY_NAME, name)
+
     @contextmanager
     def one(self, address: str, name: str | None = None) -> Iterator[None]:
         """It has failed if the block raises. Those that are under way count until they succeed."""

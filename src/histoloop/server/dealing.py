@@ -1,10 +1,8 @@
 """Sharing the queue out: a region goes to one reader or, if it is a blind one, to several."""
 
-import math
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from itertools import islice
 from time import monotonic
 from typing import NamedTuple
 
@@ -18,6 +16,7 @@ from histoloop.server.accounts import Accounts, Role
 _HAND = 3
 _PRESENT_SECONDS = 60
 _ABSENT_SECONDS = 30 * 60  # Then the regions that a reader has not begun go to others.
+_KEPT_SECONDS = 10 * 60  # A place in a blind region, for a reader who has not begun it.
 
 
 class _Dealt(NamedTuple):
@@ -32,7 +31,8 @@ class Dealer:
     def __init__(self, accounts: Accounts, settings: SharingSettings) -> None:
         self._accounts, self._database, self._settings = accounts, accounts.database, settings
         self._lock, self._started = threading.RLock(), monotonic()
-        self._seen: dict[str, float] = {}
+        # When each reader was last here, and when each (region, reader) was dealt.
+        self._times: dict[object, float] = {}
         self._dealt: dict[int, dict[str, _Dealt]] = defaultdict(dict)
         for row in self._database.query("SELECT * FROM dealt"):
             self._dealt[row["region"]][row["reader"]] = _Dealt(*row)
@@ -42,7 +42,9 @@ class Dealer:
     @property
     def present(self) -> int:
         """How many readers are at work."""
-        return sum(monotonic() - seen < _PRESENT_SECONDS for seen in list(self._seen.values()))
+        return sum(
+            r in self._times and self._within(_PRESENT_SECONDS, r) for r in self._labellers()
+        )
 
     def hand(
         self,
@@ -59,7 +61,7 @@ class Dealer:
             return not labelled_area(own.on(by_name[region.slide]), region.box)
 
         with self._lock:
-            self._seen[reader] = monotonic()
+            self._times[reader] = monotonic()
             blind = [r for r in regions if r.number in self.blind]
             hand = []
             for region in (r for r in blind if self._holds(reader, r)):
@@ -67,18 +69,29 @@ class Dealer:
                 if labelled != dealt.labelled:
                     self._save(dealt._replace(labelled=labelled), ())
                 hand += [] if labelled else [region]
-            # One at a time, so that a newcomer does not begin with a long run of them.
-            spare = (r for r in blind if not hand and self._has_room(reader, r) and untouched(r))
-            for region in list(islice(spare, 1)):
-                self._deal(region, reader, blind=True)
-                hand.append(region)
-            single = [r for r in waiting if r.number not in self.blind]
+            has_blind, single = bool(hand), [r for r in waiting if r.number not in self.blind]
             hand += [r for r in single if self._holds(reader, r)]
-            for region in [r for r in single if not self._is_held(r)][: max(0, _HAND - len(hand))]:
-                self._deal(region, reader, self._next_is_blind() and untouched(region))
-                hand.append(region)
+            shared = (r for r in blind if self._has_room(reader, r) and untouched(r))
+            free = (r for r in single if not self._is_held(r))
+            while True:
+                # Others' blind regions come before any new one, but in no long run for a newcomer.
+                room, due = len(hand) < _HAND, self._next_is_blind()
+                if (not has_blind or (room and due)) and (new := next(shared, None)):
+                    self._deal(new, reader, blind=True)
+                elif room and (new := next(free, None)):
+                    unseen = new.number not in self._dealt and untouched(new)
+                    self._deal(new, reader, due and unseen)
+                else:
+                    break
+                hand.append(new)
+                has_blind |= new.number in self.blind
             self.held = sum(r.number in self.blind or self._is_held(r) for r in waiting)
         return sorted(hand, key=lambda region: region.number)
+
+    def blind_progress(self) -> list[int]:
+        """For each blind region, how many readers have labelled it."""
+        with self._lock:
+            return [sum(d.labelled for d in self._dealt[region].values()) for region in self.blind]
 
     def give(self, regions: Iterable[Region], reader: str) -> None:
         """For regions that the reader chose."""
@@ -99,29 +112,35 @@ class Dealer:
         return bool(dealt and not dealt.skipped)
 
     def _is_held(self, region: Region) -> bool:
-        return any(map(self._is_around, self._dealt.get(region.number, ())))
-
-    def _is_around(self, reader: str) -> bool:
-        lately = monotonic() - self._seen.get(reader, self._started) < _ABSENT_SECONDS
-        return lately and reader in self._labellers()
+        return any(
+            reader in self._labellers() and self._within(_ABSENT_SECONDS, reader)
+            for reader in self._dealt.get(region.number, ())
+        )
 
     def _has_room(self, reader: str, region: Region) -> bool:
-        given = self._dealt[region.number]
-        takers = (d.labelled or (not d.skipped and self._is_around(r)) for r, d in given.items())
+        given, labellers = self._dealt[region.number], self._labellers()
+        takers = (
+            dealt.labelled
+            or (not dealt.skipped and r in labellers and self._within(_KEPT_SECONDS, dealt[:2]))
+            for r, dealt in given.items()
+        )
         return reader not in given and sum(takers) < self._settings.blind_readers
+
+    def _within(self, seconds: float, event: object) -> bool:
+        return monotonic() - self._times.get(event, self._started) < seconds
 
     def _labellers(self) -> set[str]:
         accounts = self._accounts.all().values()
         return {a.name for a in accounts if a.role != Role.VIEWER and not a.revoked}
 
     def _next_is_blind(self) -> bool:
-        share, dealt = self._settings.blind_share, len(self._dealt)
-        due = math.ceil(round(share * (dealt + 1), 9)) > math.ceil(round(share * dealt, 9))
+        due = len(self.blind) < round(self._settings.blind_share * (len(self._dealt) + 1), 9)
         return due and len(self._labellers()) > 1
 
     def _deal(self, region: Region, reader: str, blind: bool) -> None:
         absent = () if region.number in self.blind else list(self._dealt.get(region.number, ()))
         self._save(_Dealt(region.number, reader, blind), absent)
+        self._times[region.number, reader] = monotonic()
         if blind:
             self.blind |= {region.number}
 

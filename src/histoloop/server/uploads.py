@@ -182,8 +182,9 @@ def _check_paths(paths: list[str]) -> None:
         parts = path.split("/")
         if len(parts) > _MOST_FOLDERS + 1 or not all(map(_is_plain, parts)):
             raise HistoloopError(
-                f"{path[:100]!r} cannot be stored under that name.\nRename it, using up to "
-                f"{_MOST_NAME_BYTES} letters and digits, at most {_MOST_FOLDERS} folders deep."
+                f"{path[:100]!r} cannot be stored under that name.\nRename it, with none of "
+                f'\\ : * ? " < > |, no dot or space at either end, up to {_MOST_NAME_BYTES} '
+                f"characters, and at most {_MOST_FOLDERS} folders deep."
             )
     keys = [Path(same_name_key(path)) for path in paths]
     if len(set(keys) - {folder for key in keys for folder in key.parents}) < len(keys):

@@ -29,17 +29,26 @@ export function AgreementPanel() {
   );
 }
 
-function Figures({ kappa, mm2, pairs, fusion }: Agreement) {
+function Figures({ kappa, mm2, pairs, fusion, blind }: Agreement) {
   const shown = (value: number | null) => value?.toFixed(2) ?? "–";
   return (
     <section>
-      <h2>Agreement {pairs.length > 0 && <span>kappa {shown(kappa)}</span>}</h2>
-      {pairs.length > 0 && <small>Over the {area(mm2)} that two or more labelled</small>}
+      <h2>Agreement {pairs.length > 0 && <span>Fleiss's kappa {shown(kappa)}</span>}</h2>
+      <p>
+        {pairs.length > 0 && <small>Over the {area(mm2)} that two or more labelled. </small>}
+        {blind.length > 0 && (
+          <small>{`Blind regions with two or more readers so far: ${blind.filter((n) => n > 1).length} of ${blind.length}.`}</small>
+        )}
+      </p>
       {!pairs.length && <p>No two readers have labelled the same tissue yet.</p>}
       {pairs.map((pair) => (
         <details key={pair.readers.join("\n")} open={pairs.length === 1}>
           <summary>
-            {pair.readers.join(" and ")}: {shown(pair.kappa)}
+            {pair.readers.join(" and ")}
+            <br />
+            <small>
+              Cohen's kappa {shown(pair.kappa)}, over {area(pair.mm2)}
+            </small>
           </summary>
           <table>
             <tbody>

@@ -8,7 +8,7 @@ const FILES = {
   "maps.zip": ["Maps", "For QuPath, with pictures and areas"],
   "areas.csv": ["Areas", "mm² by slide and class"],
   "report.html": ["Report", "Scores and labels by round"],
-  "labels.zip": ["Labels", "What you drew, for QuPath"],
+  "labels.zip": ["Labels", "What readers drew, for QuPath"],
 };
 
 /** Asked for in this tab. Each is fetched when it is ready, whichever page is open by then. */

@@ -1,6 +1,6 @@
 import { area } from "../format";
 import { choose } from "../keys";
-import { MARKS, meaning, painting } from "../sitting";
+import { MARKS, meaning, page, painting } from "../sitting";
 import { study } from "../study";
 
 export function Meanings() {
@@ -12,7 +12,7 @@ export function Meanings() {
           key={id}
           {...{ id, name, color }}
           shortcut={"1234567890"[index]}
-          hint={mm2 ? area(mm2) : "none yet"}
+          hint={page.value === "agreement" ? "" : mm2 ? area(mm2) : "none yet"}
         />
       ))}
       {MARKS.map(({ key, ...mark }) => (

@@ -38,13 +38,13 @@ export function Overview() {
       <div>
         <section class="card figures">
           <p>
-            <b>{total("labelled_mm2")}</b> labelled
+            <b>{total("labelled_mm2")}</b> {me.role === "reader" ? "labelled by you" : "labelled"}
           </p>
           <p>
             <b>{total("excluded_mm2")}</b> excluded
           </p>
           <p>
-            <b>{duration(seconds)}</b> spent
+            <b>{duration(seconds)}</b> {study.value.shared ? "spent by all" : "spent"}
           </p>
         </section>
         <Rounds rounds={rounds} chosen={summary.value.chosen} />

@@ -29,6 +29,7 @@ export function People() {
       "name" | "role",
       string
     >;
+    made.value = null;
     const same = (other: Person) => other.name.toLowerCase() === name.trim().toLowerCase();
     if (people.value?.some(same)) return say(`${name} is already on the list.`);
     attempt(() => invite(name, role).then(() => form.reset()));

@@ -104,7 +104,7 @@ function Sent({ id, name, size, reader, state, problem, slides }: Upload) {
         ? "Being sent."
         : "Not finished. To go on, send the same files again.",
     checking: "Being checked…",
-    refused: "Not added.",
+    refused: "Not added. Once that is put right, send it again.",
     added: "",
   };
   return (
@@ -124,6 +124,7 @@ function Sent({ id, name, size, reader, state, problem, slides }: Upload) {
               <button onClick={() => openSlide(slide.id)}>Open {slide.name}</button>{" "}
               {slide.problem ??
                 (slide.ready ? (model ? "Mapped." : "Read.") : "Waiting to be read.")}{" "}
+              {slide.split === "test" && "It is a test slide, as its patient's others are. "}
               {me.role === "owner" && <Remove {...slide} />}
             </p>
           ),

@@ -17,7 +17,8 @@ router = APIRouter()
 def measure(bench: TheBench, who: Overseer) -> dict[str, Any]:
     entries = list(bench.viewer.entries().values())
     found = agreeing.measure_agreement(bench.workspace, bench.viewer.labels(), entries)
-    return asdict(found) | {"disputes": bench.with_slide_ids(found.disputes)}
+    blind = bench.dealer.blind_progress() if bench.dealer else []
+    return asdict(found) | {"disputes": bench.with_slide_ids(found.disputes), "blind": blind}
 
 
 @router.post("/fusion")

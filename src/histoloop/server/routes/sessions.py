@@ -19,7 +19,7 @@ def sign_in(
 ) -> None:
     with bench.attempts.one(_client(request), name_key(name)):
         if not (account := accounts.verified(name, password)):
-            raise HTTPException(400, "That name and password do not match.")
+            raise HTTPException(400, "That name and password do not match, or access has ended.")
     _begin(request, account)
 
 
@@ -36,7 +36,9 @@ def join(
 ) -> None:
     with bench.attempts.one(_client(request)):
         accounts.invited(token)
-    _begin(request, accounts.accept(token, password))
+    account = accounts.accept(token, password)
+    bench.attempts.forgive(_client(request), name_key(account.name))
+    _begin(request, account)
     bench.changed()
 
 
