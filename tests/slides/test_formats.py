@@ -16,7 +16,7 @@ from scanning import gradient, write_czi, write_dicom, write_vsi, ycbcr
 
 from histoloop import Grid, Slide, SlideError
 from histoloop.slides import isolation
-from histoloop.slides.slide import scenes_of
+from histoloop.slides.slide import Scan, scenes_of
 
 IMAGE = gradient(150, 203)
 
@@ -83,6 +83,46 @@ def test_twelve_bit_colour_is_as_bright_as_eight(tmp_path, order):
     options = {"photometric": "rgb", "byteorder": order, "rowsperstrip": 7}
     tifffile.imwrite(tmp_path / "s.ome.tif", deep, metadata=described, **options)
     assert (pixels(tmp_path / "s.ome.tif") == IMAGE).all()
+
+
+DEEP = {
+    "tiled.tif": lambda p, deep: write_pyramid(p, [deep]),
+    "strips.tif": lambda p, deep: tifffile.imwrite(p, deep),
+    "s.ome.tif": lambda p, deep: tifffile.imwrite(p, deep, metadata={"SignificantBits": 16}),
+    "s.czi": lambda p, deep: write_czi(p, [(0, (0, 0), deep)]),
+}
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 16])
+@pytest.mark.parametrize("name", DEEP)
+def test_an_unstated_depth_is_found_once_for_the_whole_slide(tmp_path, name, bits):
+    image = np.hstack([gradient(150, 300) // 8, IMAGE])
+    DEEP[name](tmp_path / name, image.astype(np.uint16) << (bits - 8))
+    dark_corner = Slide.open(tmp_path / name, 1).read(Grid(50, 50, 1, 1)).rgb
+    assert (dark_corner == image[:50, :50]).all()
+    assert (pixels(tmp_path / name) == image).all()
+
+
+@pytest.mark.parametrize(
+    "described",
+    [
+        {"Name": ["Green", "Blue", "Red"]},
+        {"Name": ["BF_G", "BF_B", "BF_R"], "Color": [-16776961, 16711935, 65535]},
+        {"Color": [16711935, 65535, -16776961]},
+    ],
+)
+def test_ome_channels_are_put_in_order_by_name_or_else_by_colour(tmp_path, described):
+    planes, metadata = IMAGE.transpose(2, 0, 1)[[1, 2, 0]], {"axes": "CYX", "Channel": described}
+    tifffile.imwrite(tmp_path / "s.ome.tif", planes, photometric="minisblack", metadata=metadata)
+    assert (pixels(tmp_path / "s.ome.tif") == IMAGE).all()
+
+
+def test_a_section_beside_a_finer_detail_is_a_scene_and_moves_no_other(tmp_path):
+    section, detail = noise_image(200, 300, 1), noise_image(100, 100, 2)
+    path = write_ome(tmp_path / "s.ome.tif", [("10x", 1, section), ("60x", 0.17, detail)])
+    assert (pixels(path, 1) == detail).all()
+    assert (pixels(path, 2) == section).all()
+    assert Scan.of(path).width == 100  # As in a project that has the file as one slide.
 
 
 def test_the_scenes_of_an_ome_tiff_are_its_tissue_alone(tmp_path):
@@ -275,6 +315,8 @@ FLUORESCENT = {
     "grey.czi": lambda p: write_czi(p, [(0, (0, 0), IMAGE[..., :1])]),
     "picture.png": lambda p: Image.fromarray(glowing_cells()).save(p),
     "picture.tif": lambda p: write_pyramid(p, [glowing_cells()]),
+    "grey.tif": lambda p: tifffile.imwrite(p, glowing_cells()[..., 2].astype(np.uint16) * 12 + 500),
+    "hazy.tif": lambda p: write_pyramid(p, [(glowing_cells() > 0) * np.uint8([0, 0, 150]) + 20]),
 }
 
 
@@ -290,6 +332,14 @@ def test_brightfield_is_not_taken_for_fluorescence(tmp_path):
     assert (pixels(tmp_path / "s.ome.tif") == 200).all()
     on_black = np.pad(IMAGE, ((400, 400), (400, 400), (0, 0)))
     assert (pixels(write_pyramid(tmp_path / "s.tif", [on_black])) == on_black).all()
+
+
+@pytest.mark.parametrize("padding", [0, 400])
+def test_dark_grey_tissue_is_not_taken_for_fluorescence(tmp_path, padding):
+    grey = np.random.default_rng(0).normal(60, 18, (200, 200)).clip(5).astype(np.uint8)
+    grey[:, :10] = 235
+    tifffile.imwrite(tmp_path / "s.tif", padded := np.pad(grey, padding))
+    assert (pixels(tmp_path / "s.tif")[..., 0] == padded).all()
 
 
 WRITERS = {

@@ -44,7 +44,7 @@ def describe(path: Path, scene: int) -> Scan:
             "Copy it again, or export it as a pyramidal RGB TIFF."
         )
     if glows_on_black(file.backend):
-        raise refusals.fluorescence(path, "it shows glowing colours on black")
+        raise refusals.fluorescence(path, "it glows on a dark background")
     um_per_px, (finest, coarsest) = file.backend.um_per_px, _PLAUSIBLE_UM_PER_PX
     plausible = um_per_px if um_per_px and finest <= um_per_px <= coarsest else None
     return Scan(file.fingerprint, full.width, full.height, file.backend.scanned, plausible, scene)
@@ -66,6 +66,12 @@ def parts_of(path: Path) -> list[Path]:
         slides = first_files(path)
         return [file for file in [path, *named] if slides and file.resolve() not in slides]
     return named
+
+
+def passed_over(path: Path) -> list[str]:
+    from histoloop.slides.backends import tiff
+
+    return tiff.passed_over(path)
 
 
 def dicom_series(path: Path) -> tuple[str | None, int]:

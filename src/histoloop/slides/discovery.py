@@ -13,7 +13,7 @@ from histoloop.errors import SlideError, some
 from histoloop.slides.backends import TIFF_ENDINGS, backends_for
 from histoloop.slides.companions import is_dicom, mirax_keys, olympus_folder
 from histoloop.slides.isolation import decode
-from histoloop.slides.naming import slide_name
+from histoloop.slides.naming import MASK_SUFFIX, slide_name
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +48,9 @@ def scan_folder(folder: Path) -> Found:
         folders[:] = [path.name for path, reason in reasons.items() if not reason]
         found.left_out.update({path: reason for path, reason in reasons.items() if reason})
         _sort_files(Path(parent), files, found)
+    for mask in _masks(list(found.slides)):
+        del found.slides[mask]
+        found.left_out[mask] = "named as a slide's mask, which `histoloop import` takes"
     # Archives may call every slide's folder the same.
     uses = Counter(name.casefold() for name in found.slides.values())
     found.slides.update(
@@ -74,6 +77,18 @@ def dicom_series(path: Path) -> tuple[str | None, int]:
     except SlideError:
         return str(path), 0  # Adding it reports why it does not open.
     return series
+
+
+def report_passed_over(path: Path) -> None:
+    """Name the images in a TIFF that were taken for labels or overviews by their looks alone."""
+    if "tiff" in backends_for(path):
+        with suppress(SlideError):  # Adding it reports why it does not open.
+            if images := decode("passed_over", path, seconds=180):
+                log.info(
+                    "Left out of %s (may be a label or an overview; if it is tissue, export it as "
+                    "a file of its own): %s.",
+                    *(path.name, some(images, _MOST_NAMES_A_REASON)),
+                )
 
 
 def _own_folder(path: Path) -> Path | None:
@@ -134,16 +149,40 @@ def _parts_of(path: Path) -> list[Path]:
     return []
 
 
+def _is_plain(path: Path) -> bool:
+    """Whether it is of a format that holds other things than slides too."""
+    return backends_for(path)[-1] in ("image", "tiff")
+
+
 def _side_pictures(files: Sequence[Path]) -> set[Path]:
     names = {path: slide_name(path).casefold() for path in files}
-    plain = {path for path in files if backends_for(path)[-1] in ("image", "tiff")}
-    scans, every = {names[path] for path in files if path not in plain}, set(names.values())
+    scans = {names[path]: path for path in files if backends_for(path) != ("image",)}
+    every = set(names.values())
     return {
         path
-        for path in plain
-        if (names[path] in scans and backends_for(path) == ("image",))
+        for path in filter(_is_plain, files)
+        if (names[path] in scans and _is_preview(path, scans[names[path]]))
         or ((stem := _SIDE_PICTURE.sub("", names[path])) != names[path] and stem in every)
     }
+
+
+def _is_preview(path: Path, namesake: Path) -> bool:
+    """A TIFF that is the smaller file may be the picture's mask, so then neither gives way."""
+    if backends_for(path) != ("image",):
+        return False
+    with suppress(OSError):
+        return not _is_plain(namesake) or path.stat().st_size < namesake.stat().st_size
+    return False
+
+
+def _masks(files: Sequence[Path]) -> list[Path]:
+    names = {name.casefold() for path in files for name in (slide_name(path), path.name)}
+    return [
+        path
+        for path in filter(_is_plain, files)
+        if (suffix := MASK_SUFFIX.search(name := slide_name(path).casefold()))
+        and {stem := name[: suffix.start()], re.sub(r"-scene\d+$", "", stem)} & names
+    ]
 
 
 def _report(folder: Path, left_out: dict[Path, str]) -> None:

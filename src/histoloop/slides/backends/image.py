@@ -7,6 +7,8 @@ from PIL import Image
 
 from histoloop.geometry import Box, Bytes
 from histoloop.slides.backends import Level
+from histoloop.slides.colors import eight_bit
+from histoloop.slides.sampling import camera_bits
 
 MOST_PIXELS = 500_000_000
 
@@ -34,7 +36,9 @@ class ImageBackend:
             self.um_per_px: float | None = None
             self.icc_profile = image.info.get("icc_profile")
             if image.mode.startswith("I"):
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+                self._pixels = np.asarray(image)
+                bits = camera_bits(self.read, self.levels)
+                image = Image.fromarray(eight_bit(self._pixels, bits))
             if image.has_transparency_data:
                 white = Image.new("RGBA", image.size, "white")
                 image = Image.alpha_composite(white, image.convert("RGBA"))

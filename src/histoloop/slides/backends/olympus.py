@@ -24,6 +24,7 @@ from histoloop.slides.backends.tiff import TiffBackend
 from histoloop.slides.backends.tiff_headers import check_tiff
 from histoloop.slides.colors import eight_bit
 from histoloop.slides.companions import olympus_folder, open_tiff
+from histoloop.slides.sampling import camera_bits
 
 _FILE_HEADER = struct.Struct("<4s8xIQ8xQI")
 _TILE_HEADER = struct.Struct("<4s4xII4xI4xII112xiI")
@@ -53,7 +54,7 @@ class Ets:
         _, kind, self.channels, self._codec, self.width, self.height, self._order, pyramid = fields
         if kind not in _SAMPLE_TYPES or self._codec not in (_RAW, *_DECODERS):
             raise ValueError("its pixel type or compression is not supported")
-        self._dtype = _SAMPLE_TYPES[kind]
+        self.dtype = _SAMPLE_TYPES[kind]
         levels = places[:, -1] if pyramid else np.zeros(count, int)
         further = places[:, 2 : axes - bool(pyramid)]
         self.planes = math.prod(len(np.unique(axis)) for axis in further.T)
@@ -72,7 +73,7 @@ class Ets:
         if self._codec != _RAW:
             decoded: NDArray[Any] = getattr(imagecodecs, f"{_DECODERS[self._codec]}_decode")(data)
             return decoded
-        samples = np.frombuffer(data, self._dtype, self.height * self.width * self.channels)
+        samples = np.frombuffer(data, self.dtype, self.height * self.width * self.channels)
         samples = samples.reshape(self.height, self.width, self.channels)
         return samples[..., ::-1] if self._order == _BLUE_FIRST else samples
 
@@ -87,15 +88,20 @@ class OlympusBackend:
         self.levels = [Level(-(-width >> n), -(-height >> n), 2**n) for n in tiles.levels[:16]]
         self.scanned = Box(0, 0, width, height)
         self.um_per_px = _pixel_size(image)
+        self._bits = 8 if tiles.dtype == "u1" else camera_bits(self._samples, self.levels)
 
     def read(self, level: int, box: Box) -> Bytes:
-        rgb = np.full((box.height, box.width, 3), 255, np.uint8)
+        return eight_bit(self._samples(level, box), self._bits)
+
+    def _samples(self, level: int, box: Box) -> NDArray[Any]:
+        dtype = np.dtype(self._tiles.dtype)
+        rgb = np.full((box.height, box.width, 3), np.iinfo(dtype).max, dtype)
         number, width, height = self._tiles.levels[level], self._tiles.width, self._tiles.height
         x, y = (round(start / 2**number) for start in self._origin)
         box = Box(box.x - x, box.y - y, box.width, box.height)
         for column, row in tiles_under(box, width, height):
             if (tile := self._tile(number, column, row)) is not None:
-                paste(eight_bit(tile[..., :3]), column * width, row * height, rgb, box)
+                paste(tile[..., :3], column * width, row * height, rgb, box)
         return rgb
 
 

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from typing import Literal
 from xml.etree.ElementTree import Element, fromstring
 
 from tifffile import TiffFile, TiffPageSeries
@@ -22,7 +23,7 @@ _DYES = re.compile(
 )
 _PRIMARIES = re.compile(r"\b(red|green|blue|r|g|b|rgb|bf|brightfield)\b", re.IGNORECASE)
 # An overview is taken with a 2× objective or less, and tissue with 10× or more.
-_OVERVIEW_RATIO = 4.5
+_OVERVIEW_RATIO, _COARSEST_10X_UM_PER_PX = 4.5, 1.5
 
 
 @dataclass
@@ -30,6 +31,7 @@ class OmeImage:
     series: TiffPageSeries
     levels: list[TiffPageSeries]
     pixels: Element
+    role: Literal["finest", "coarser", "doubtful"] = "doubtful"  # The last may be an overview.
 
     @property
     def size(self) -> tuple[int, int]:
@@ -62,9 +64,18 @@ class OmeImage:
     def names_primaries(self) -> bool:
         return any(_PRIMARIES.search(c.get("Name", "")) for c in self.pixels.findall("{*}Channel"))
 
+    def rgb_order(self) -> list[int] | None:
+        """Which channels are red, green and blue, if their names or else their colours say."""
+        channels = self.pixels.findall("{*}Channel")
+        for primary in (_named_primary, _shown_primary):
+            primaries = [primary(channel) for channel in channels]
+            if sorted(primaries) == sorted("rgb"):
+                return [primaries.index(letter) for letter in "rgb"]
+        return None
 
-def tissue_images(file: TiffFile) -> list[OmeImage] | None:
-    """In the file's order; None where the XML does not describe the file's images."""
+
+def ome_images(file: TiffFile) -> list[OmeImage] | None:
+    """Less those called labels or overviews; None if the XML does not describe the images."""
     series = [each for each in file.series if each.kind == "ome"]
     if not series:
         return None
@@ -78,11 +89,30 @@ def tissue_images(file: TiffFile) -> list[OmeImage] | None:
             images[-1].levels.append(each)
         elif not NOT_TISSUE.search(each.name or ""):
             images.append(image)
-    if finest := min((image.um_per_px for image in images if image.um_per_px), default=None):
-        return [i for i in images if (i.um_per_px or math.inf) < finest * _OVERVIEW_RATIO]
-    # With no name or scale to go by, a small flat picture may well be the label.
+    finest = min((image.um_per_px for image in images if image.um_per_px), default=None)
     largest = max((math.prod(image.size) for image in images), default=0)
-    return [i for i in images if len(i.levels) > 1 or math.prod(i.size) >= largest / 2]
+    for image in images:
+        if finest is None:
+            # With no name or scale to go by, a small flat picture may well be the label.
+            if len(image.levels) > 1 or math.prod(image.size) >= largest / 2:
+                image.role = "finest"
+        elif (size := image.um_per_px or math.inf) < finest * _OVERVIEW_RATIO:
+            image.role = "finest"
+        elif size <= _COARSEST_10X_UM_PER_PX:
+            image.role = "coarser"
+    return images
+
+
+def _named_primary(channel: Element) -> str:
+    words = re.findall("[a-z]+", channel.get("Name", "").lower())
+    return "".join({word[0] for word in words if word in ("red", "green", "blue", "r", "g", "b")})
+
+
+def _shown_primary(channel: Element) -> str:
+    """`Color` is RGBA in a signed integer, and white by default."""
+    color = channel.get("Color", "")
+    rgb = (int(color) % 2**32).to_bytes(4)[:3] if re.fullmatch(r"-?\d{1,10}", color) else bytes(3)
+    return "".join(letter for letter, value in zip("rgb", rgb, strict=True) if value > 127)
 
 
 def _pixels_if(image: Element, series: TiffPageSeries) -> Element | None:

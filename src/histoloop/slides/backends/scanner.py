@@ -26,6 +26,8 @@ class ScannerBackend:
             with open_tiff(path) as file:
                 if file.is_ome or file.pages.first.subifds:
                     raise ValueError("OpenSlide would see only its first image, and no pyramid")
+                if file.pages.first.dtype == np.uint16:
+                    raise ValueError("OpenSlide would take its samples to fill all 16 bits")
         if properties.get("dicom.DimensionOrganizationType") == "TILED_FULL":
             # It is only the quicker at listing sparse frames, and trusts a wrong colour header.
             raise ValueError("OpenSlide may mistake its colours")

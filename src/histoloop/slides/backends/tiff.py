@@ -4,31 +4,24 @@ import math
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from tifffile import (
-    COMPRESSION,
-    PHOTOMETRIC,
-    RESUNIT,
-    TiffFile,
-    TiffFrame,
-    TiffPage,
-    TiffPageSeries,
-)
+from numpy.typing import NDArray
+from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
 from histoloop.errors import some
 from histoloop.geometry import Box, Bytes
 from histoloop.slides import refusals
 from histoloop.slides.backends import pyramid
-from histoloop.slides.backends.ome import OmeImage, tissue_images
+from histoloop.slides.backends.ome import OmeImage, ome_images
 from histoloop.slides.backends.tiff_headers import check_tiff
+from histoloop.slides.backends.tiff_pages import largest_image, sorted_images, tag_pixel_size
 from histoloop.slides.colors import eight_bit, jpeg2000_decoder_converts, rgb_of_ycbcr
 from histoloop.slides.companions import named_files, ome_xml, open_tiff
+from histoloop.slides.sampling import camera_bits
 from histoloop.slides.tiff_plane import TiffPlane
 
-_MICRONS: dict[object, float] = {
-    RESUNIT.CENTIMETER: 1e4, RESUNIT.INCH: 25400, RESUNIT.MILLIMETER: 1e3, RESUNIT.MICROMETER: 1,
-}  # fmt: skip
 _COLORS = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.PALETTE)
 _APERIO_YCBCR = 33003
 _JPEG_2000 = (_APERIO_YCBCR, 33004, 33005, 34712)
@@ -36,14 +29,18 @@ _DECODED_TO_RGB = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.WEBP, COMPRE
 
 
 class TiffBackend:
-    """`levels` has the pages of each level: one, or one for each colour."""
+    """`levels` has the pages of each level: one, or one for each colour.
+
+    `order` says which of three grey channels are red, green and blue.
+    """
 
     def __init__(
         self,
         file: TiffFile,
         levels: Sequence[Sequence[TiffPage | TiffFrame]],
         um_per_px: float | None,
-        bits: int | None = None,
+        bits: int = 0,
+        order: list[int] | None = None,
     ) -> None:
         weakref.finalize(self, file.close)
         key = levels[0][0].keyframe
@@ -52,16 +49,22 @@ class TiffBackend:
             raise ValueError(f"its pixels are {key.dtype}, not 8-bit or 16-bit")
         if key.photometric not in _COLORS:
             raise ValueError(f"its colours are {PHOTOMETRIC(key.photometric).name}, not RGB")
-        self._key, self._bits = key, min(bits or 16, key.bitspersample)
+        self._key, self._order = key, order if key.photometric == PHOTOMETRIC.MINISBLACK else None
         self._ycbcr = _decodes_to_ycbcr(key)
         white = (255, 128, 128) if self._ycbcr else np.iinfo(key.dtype).max
         self._planes = [[TiffPlane(page, fill=white) for page in pages] for pages in levels]
         self.levels = pyramid([(planes[0].width, planes[0].height) for planes in self._planes])
         self.scanned = Box(0, 0, key.imagewidth, key.imagelength)
         self.icc_profile, self.um_per_px = key.iccprofile, um_per_px
+        stated = min(bits or 16, key.bitspersample)
+        self._bits = 8 if key.dtype == np.uint8 else camera_bits(self._samples, self.levels, stated)
+
+    def _samples(self, level: int, box: Box) -> NDArray[Any]:
+        samples = np.dstack([plane.read(box) for plane in self._planes[level]])
+        return samples[..., self._order] if self._order else samples
 
     def read(self, level: int, box: Box) -> Bytes:
-        samples = np.dstack([plane.read(box) for plane in self._planes[level]])
+        samples = self._samples(level, box)
         if self._key.photometric == PHOTOMETRIC.PALETTE and self._key.colormap is not None:
             return eight_bit(self._key.colormap.T[samples[..., 0]])
         pixels = eight_bit(samples, self._bits)
@@ -76,28 +79,53 @@ class TiffBackend:
 def survey(path: Path) -> int:
     check_tiff(path)
     with _opened(path) as file:
-        return len(_own_images(file) or ()) if file.is_ome else 1
+        if (images := _own_images(file)) is not None:
+            return len(_scenes(images))
+        if len((largest := largest_image(file)).pages) > 1:  # OpenSlide would take the first.
+            _check_planes(path, largest, None)
+        return len(sorted_images(file)[0])
+
+
+def passed_over(path: Path) -> list[str]:
+    """The images that are no scenes, although nothing calls them labels or overviews."""
+    with _opened(path) as file:
+        images = _own_images(file)
+        if images is None:
+            others = sorted_images(file)[1]
+        else:
+            others = [image.series for image in images if image.role == "doubtful"]
+        return [
+            f"{each.name or 'an image'} of {each.keyframe.imagewidth} × "
+            f"{each.keyframe.imagelength} px"
+            for each in others
+        ]
 
 
 def first_files(path: Path) -> set[Path]:
     """Of the files of an OME-TIFF, those in which an image of tissue starts."""
     with _opened(path) as file:
-        return {_first_file(image) for image in tissue_images(file) or ()}
+        return {_first_file(image) for image in _scenes(ome_images(file) or [])}
 
 
 def open_file(path: Path, scene: int) -> TiffBackend:
     file = _opened(path)
     if (images := _own_images(file)) is None:
-        # The largest image is the tissue; the others are its label and overviews.
-        series = max(file.series, key=lambda series: series.size)
+        series = sorted_images(file)[0][scene - 1] if scene else largest_image(file)
         _check_planes(path, series, None)
-        size = _tag_pixel_size(file, series.keyframe)
+        size = tag_pixel_size(file, series.keyframe)
         return TiffBackend(file, _pages(path, series.levels), size)
-    if not images:
+    if not (scenes := _scenes(images)):
         raise refusals.no_tissue_image(path)
-    image = images[scene - 1] if scene else max(images, key=lambda image: image.series.size)
+    main = max(scenes, key=lambda image: (image.role == "finest", image.series.size))
+    image = scenes[scene - 1] if scene else main
     _check_planes(path, image.series, image)
-    return TiffBackend(file, _pages(path, image.levels), image.um_per_px, image.bits)
+    pages = _pages(path, image.levels)
+    return TiffBackend(file, pages, image.um_per_px, image.bits, image.rgb_order())
+
+
+def _scenes(images: Sequence[OmeImage]) -> list[OmeImage]:
+    """Projects store scenes by number, so this order is part of the project format."""
+    return [image for role in ("finest", "coarser") for image in images if image.role == role]
 
 
 def _opened(path: Path) -> TiffFile:
@@ -111,7 +139,7 @@ def _first_file(image: OmeImage) -> Path:
 
 def _own_images(file: TiffFile) -> list[OmeImage] | None:
     """Where each scene has a file of its own, each file describes them all."""
-    images, path = tissue_images(file), Path(file.filehandle.path).resolve()
+    images, path = ome_images(file), Path(file.filehandle.path).resolve()
     if images is None:
         return None
     return [i for i in images if any(p and p.parent.filehandle.path == str(path) for p in i.series)]
@@ -147,11 +175,3 @@ def _decodes_to_ycbcr(key: TiffPage) -> bool:
     if key.compression not in _DECODED_TO_RGB and key.is_subsampled:
         raise ValueError("its colours are subsampled YCbCr, not RGB")
     return key.compression not in _DECODED_TO_RGB
-
-
-def _tag_pixel_size(file: TiffFile, page: TiffPage) -> float | None:
-    unit = _MICRONS.get(page.resolutionunit, 0)
-    if (file.imagej_metadata or {}).get("unit") in ("micron", "um", "\\u00B5m"):
-        unit = 1
-    per_unit = math.sqrt(math.prod(page.resolution))
-    return unit / per_unit if unit and per_unit else None

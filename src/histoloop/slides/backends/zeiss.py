@@ -7,6 +7,7 @@ from typing import Any
 from xml.etree.ElementTree import Element, fromstring
 
 import numpy as np
+from numpy.typing import NDArray
 
 from histoloop.errors import SlideError, some
 from histoloop.geometry import Box, Bytes
@@ -14,6 +15,7 @@ from histoloop.slides import refusals
 from histoloop.slides.backends import Level
 from histoloop.slides.colors import eight_bit
 from histoloop.slides.companions import head, named_files
+from histoloop.slides.sampling import camera_bits
 
 # The file's number among its parts, and where its tile list, XML and attachment list start.
 _FILE_HEADER = struct.Struct("<10s70xiqq4xq")
@@ -51,7 +53,8 @@ class ZeissBackend:
         steps &= {ratio**power for power in range(20)}
         self.levels = [Level(-(-bounds.w // n), -(-bounds.h // n), n) for n in sorted(steps)]
         xml = _xml(path)
-        self._bits = int(xml.findtext(f"{_IMAGE}/ComponentBitCount") or 0)
+        stated = int(xml.findtext(f"{_IMAGE}/ComponentBitCount") or 0)
+        self._bits = camera_bits(self._samples, self.levels, stated)
         across, down = (
             float(xml.findtext(f"Metadata/Scaling/Items/Distance[@Id='{axis}']/Value") or 0)
             for axis in "XY"
@@ -59,10 +62,13 @@ class ZeissBackend:
         self.um_per_px = 1e6 * math.sqrt(across * down) or None
 
     def read(self, level: int, box: Box) -> Bytes:
+        return eight_bit(self._samples(level, box), self._bits)
+
+    def _samples(self, level: int, box: Box) -> NDArray[Any]:
         step, (x, y) = int(self.levels[level].downsample), self._corner
         area = (x + box.x * step, y + box.y * step, box.width * step, box.height * step)
         bgr = self._file.read(area, scene=self._scene, zoom=1 / step, background_pixel=(1, 1, 1))
-        rgb = eight_bit(bgr[: box.height, : box.width, ::-1], self._bits)
+        rgb = bgr[: box.height, : box.width, ::-1]
         # The library may round the size down.
         short = ((0, box.height - rgb.shape[0]), (0, box.width - rgb.shape[1]), (0, 0))
         return np.pad(rgb, short, "edge")
