@@ -33,6 +33,9 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, text):
     ("data", "message"),
     [
         (b"file\na.svs", "no column called 'path'"),
+        (b"File,Patient ID\na.svs,1", "rename it path"),
+        (b"path,slide_name\na.svs,../b", "line 2: slide_name is '../b'"),
+        (b"path,slide_name\na.svs,b\na.svs,c", "listed twice"),
         (b"path,split\na.svs,val", "line 2: split is 'val'"),
         (b"path,um_per_px\na.svs,40x", "line 2: um_per_px is '40x'"),
         (b"path,um_per_px\na.svs,0,25", "line 2: it has more cells"),
@@ -47,6 +50,19 @@ def test_an_ambiguous_list_gets_a_message_with_the_cause(tmp_path, data, message
     (tmp_path / "list.csv").write_bytes(data)
     with pytest.raises(HistoloopError, match=message):
         list_slides(tmp_path / "list.csv")
+
+
+@pytest.mark.parametrize("gap", ["NA", "n/a", "NaN", "<NA>", "unknown", "-"])
+def test_a_word_for_no_value_is_no_patient(tmp_path, gap):
+    (tmp_path / "list.csv").write_text(f"path,patient,split,mpp,site\na.svs,{gap},{gap},{gap},NA")
+    assert list_slides(tmp_path / "list.csv") == [Listing(tmp_path.resolve() / "a.svs", site="NA")]
+
+
+def test_mask_values_that_are_no_tissue_are_no_classes(tmp_path, caplog):
+    caplog.set_level("INFO")
+    (tmp_path / "c.tsv").write_text("label\tGT_code\noutside_roi\t0\na\t1\nexclude\t2\nb\t3")
+    assert [(c.value, c.name) for c in parse_classes(tmp_path / "c.tsv")[0]] == [(1, "a"), (3, "b")]
+    assert [message.split()[-1] for message in caplog.messages] == ["0=skip.", "2=excluded."]
 
 
 def test_classes_from_a_file(tmp_path):

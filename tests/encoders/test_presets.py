@@ -12,7 +12,7 @@ from timm.layers import SwiGLUPacked
 from histoloop import HistoloopError
 from histoloop.encoders.network import Network
 from histoloop.encoders.presets import PRESETS, preset_of
-from histoloop.encoders.weights import Weights
+from histoloop.encoders.weights import Weights, encoder_name
 
 TILES = torch.from_numpy(noise_image(224, 224))[None]
 SMALL = {"embed_dim": 48, "depth": 2, "num_heads": 2, "img_size": 224}
@@ -93,3 +93,10 @@ def test_a_gated_encoder_says_how_to_get_access(tmp_path):
     assert "MahmoodLab/UNI is gated, and you are not logged in or have no access" in message
     assert "https://huggingface.co/MahmoodLab/UNI" in message
     assert "hf auth login" in message
+
+
+def test_the_start_of_a_presets_name_lists_the_presets():
+    with pytest.raises(HistoloopError, match="kaiko-vits16, kaiko-vitb16, kaiko-vitl14"):
+        encoder_name("Kaiko")
+    for name in ("UNI", "phikon", "resnet18.a1_in1k", "resnet50", "kaiko-ai/midnight"):
+        assert encoder_name(name) == name

@@ -55,6 +55,71 @@ def test_a_folder_scan_takes_each_slide_once_and_explains_the_rest(tmp_path, cap
     }
 
 
+def test_a_folder_scan_leaves_out_masks_and_previews(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    (tmp_path / "masks").mkdir()
+    for name in ("K.ome.tif", "K_labels.tif", "K_round2.tif", "other_mask.tif"):
+        tifffile.imwrite(tmp_path / name, IMAGE)
+    for name in ("K.jpg", "K_mask.png", "masks/K.ome.tif-Mask.png"):
+        Image.fromarray(IMAGE).save(tmp_path / name)
+    assert [item.name for item in list_slides(tmp_path)] == ["K", "K_round2", "other_mask"]
+    assert "thumbnail of a slide): K.jpg." in caplog.text
+    assert "K_labels.tif, K_mask.png, masks/K.ome.tif-Mask.png." in caplog.text
+
+
+@pytest.mark.parametrize("tile", [None, (64, 64)])
+def test_each_page_of_a_tiff_is_a_slide_or_is_named(tmp_path, caplog, tile):
+    caplog.set_level(logging.INFO)
+    pages = [(gradient(200, 300), 1e4), (gradient(170, 130), 1e4), (gradient(90, 210), 30)]
+    with tifffile.TiffWriter(tmp_path / "s.tif") as file:
+        for image, per_cm in pages:
+            scale = {"resolution": (per_cm, per_cm), "resolutionunit": "CENTIMETER"}
+            file.write(image, tile=tile, metadata=None, **scale)
+    slides = create(tmp_path, tmp_path / "s.tif").slides
+    assert {name: s.box.width for name, s in slides.items()} == {"s-scene1": 300, "s-scene2": 130}
+    assert "an image of 210 × 90 px" in caplog.text
+
+
+def test_tiled_pages_of_one_size_are_refused_as_a_stack(tmp_path):
+    tifffile.imwrite(tmp_path / "s.tif", np.stack([IMAGE] * 2), tile=(64, 64), metadata=None)
+    with pytest.raises(BatchError, match="stack of 2"):
+        create(tmp_path, tmp_path / "s.tif")
+
+
+def test_a_list_names_slides_whose_files_share_a_name(tmp_path):
+    for year in (2019, 2020):
+        (tmp_path / str(year)).mkdir()
+        write_pyramid(tmp_path / f"{year}/HE.tif", [noise_image(50, 50, year)])
+    write_vsi(tmp_path / "s.vsi", [IMAGE, IMAGE])
+    rows, listed = "2019/HE.tif,old,\n2020/HE.tif,new,\ns.vsi,liver,2\n", tmp_path / "list.csv"
+    listed.write_text(f"path,name,scene\n{rows}")
+    with pytest.raises(HistoloopError, match="slide_name column"):
+        create(tmp_path, listed)
+    listed.write_text(f"path,Slide name,scene\n{rows}")
+    project = create(tmp_path, listed)
+    assert list(project.slides) == ["liver", "new", "old"]
+    assert project.slides["old"].path.parent.name == "2019"
+    assert project.add(listed).new == []
+    with pytest.raises(HistoloopError, match="no slide called"):
+        project.add_labels("HE.tif", [("a", Box(0, 0, 9, 9))])
+
+
+def test_a_patient_written_as_a_decimal_stays_on_one_side(tmp_path):
+    for seed, name in enumerate("ab"):
+        write_pyramid(tmp_path / f"{name}.tif", [noise_image(50, 50, seed)])
+    (tmp_path / "list.csv").write_text("path,patient,split\na.tif,17.0,train\nb.tif,17,test")
+    with pytest.raises(HistoloopError, match="both sides"):
+        create(tmp_path, tmp_path / "list.csv")
+
+
+def test_a_line_that_is_no_file_is_named_and_the_rest_are_added(tmp_path):
+    write_pyramid(tmp_path / "a.tif", [IMAGE])
+    (tmp_path / "list.csv").write_text("path\na.tif\n\nTotal 1")
+    with pytest.raises(BatchError, match=r"list\.csv, line 4: .*Total 1 does not exist") as caught:
+        create(tmp_path, tmp_path / "list.csv")
+    assert list(caught.value.result.slides) == ["a"]
+
+
 def test_a_vms_slide_owns_only_the_pictures_that_it_names(tmp_path):
     (tmp_path / "s1.vms").write_text(
         "[Virtual Microscope Specimen]\nImageFile=x.jpg\nMapFile=m.jpg"

@@ -6,6 +6,7 @@ Fetching them is the only time that histoloop uses the network.
 import json
 import logging
 import os
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -61,7 +62,16 @@ def encoder_name(given: str) -> str:
         return str(Path(given).absolute())
     if given.startswith(".") or Path(given).is_absolute():
         raise HistoloopError(f"There is no encoder folder at {given}.\nCheck the path.")
+    alike = [name for name in PRESETS if _letters(name).startswith(_letters(given))]
+    if alike and given.lower() not in PRESETS and "/" not in given:  # No timm name is so short.
+        raise HistoloopError(
+            f"There is no encoder called {given!r}.\nChoose from: {', '.join(alike)}."
+        )
     return given
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.lower())
 
 
 def _from_hub(name: str, revision: str) -> Path:

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
 from histoloop.errors import HistoloopError, some
 from histoloop.files import PathLike
@@ -25,6 +26,8 @@ MARKS = {"unsure": UNSURE, "excluded": EXCLUDED}
 AVOID = "avoid"
 # On import, the target that leaves shapes out.
 SKIP = "skip"
+# Names that no class can have, and what a mask's value of that name is to be imported as.
+_RESERVED = {**{mark: mark for mark in MARKS}, "exclude": "excluded", SKIP: SKIP}
 
 GLASS_NAME = "background"
 
@@ -39,6 +42,8 @@ _LONGEST_NAME = 200
 _NAME_COLUMNS = ("name", "class_name", "class", "label")
 _VALUE_COLUMNS = ("value", "class_value", "mask_value", "pixel_value", "gt_code")
 _COLOR_COLUMNS = ("color", "colour", "rgb")
+
+_Listed: TypeAlias = tuple[Row, str, int | None, str]
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,7 @@ def parse_classes(source: PathLike | Sequence[str]) -> tuple[list[TissueClass], 
     classes: list[TissueClass] = []
     avoid_color = ""
     if isinstance(source, str) or not isinstance(source, Sequence):
-        for row, name, value, color in _listed(Path(source).expanduser()):
+        for row, name, value, color in _less_marks(_listed(Path(source).expanduser())):
             try:
                 if name_key(name) == AVOID:
                     avoid_color = hex_color(color)
@@ -101,7 +106,7 @@ def new_class(
     """A class that can stand beside `others`, with the next free value and color by default."""
     name = " ".join(name.split())
     controls = any(unicodedata.category(c) in ("Cc", "Cs") for c in name)  # XML cannot hold them.
-    if controls or name_key(name) in ("", *MARKS, "exclude", AVOID, SKIP, "*"):
+    if controls or name_key(name) in ("", *_RESERVED, AVOID, "*"):
         raise HistoloopError(f"A class cannot be called {name!r}.\nChoose another name.")
     if len(name) > _LONGEST_NAME:
         raise HistoloopError(f"A class's name has over {_LONGEST_NAME} characters.\nShorten it.")
@@ -128,7 +133,24 @@ def _free_color(others: Sequence[TissueClass]) -> str:
     return max(_COLORS, key=distance)
 
 
-def _listed(path: Path) -> list[tuple[Row, str, int | None, str]]:
+def _less_marks(listed: Sequence[_Listed]) -> list[_Listed]:
+    """A data set's table of mask values may have some that are no tissue."""
+    meanings = _RESERVED
+    if any(name_key(name) == "exclude" for _, name, _, _ in listed):  # As BCSS's table has.
+        meanings = meanings | {name_key("outside_roi"): SKIP}
+    kept = []
+    for row, name, value, color in listed:
+        if value is None or not (meaning := meanings.get(name_key(name))):
+            kept.append((row, name, value, color))
+        else:
+            log.info(
+                "%s: %s is not a class. Import masks that hold it with --map %d=%s.",
+                *(row.place, name, value, meaning),
+            )
+    return kept
+
+
+def _listed(path: Path) -> list[_Listed]:
     """Each row of a class list, with its name, value and color."""
     rows = list(table_rows(path, _NAME_COLUMNS))
     found = list(dict.fromkeys(column for row in rows for column in row.cells))

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -136,9 +137,10 @@ class Catalog:
 
 
 def by_any_name(entries: Sequence[Entry]) -> dict[str, Entry]:
-    """By the `same_name_key` of each slide's name, and of its file's."""
-    whole_files = (entry for entry in entries if not entry.slide.scan.scene)
-    by_file = {same_name_key(entry.slide.path.name): entry for entry in whole_files}
+    """By the `same_name_key` of each slide's name, and of its file's if no other is called so."""
+    files = [(same_name_key(e.slide.path.name), e) for e in entries if not e.slide.scan.scene]
+    uses = Counter(name for name, _ in files)
+    by_file = {name: entry for name, entry in files if uses[name] == 1}
     return by_file | {same_name_key(entry.name): entry for entry in entries}
 
 
@@ -180,7 +182,7 @@ def _listed(item: Opened, old: Entry | None, new_id: int) -> Entry:
         slide = replace(slide, um_per_px=old.slide.um_per_px)
     if old.slide.scan.fingerprint != slide.scan.fingerprint:
         if old.slide.path != slide.path and old.slide.path.exists() and not old.removed:
-            raise name_clash(old.slide.path, slide.path)
+            raise name_clash(old.slide.path, slide.path, old.name)
         _warn_of_rescan(slide)
     return Entry(
         old.id,

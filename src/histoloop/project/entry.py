@@ -1,5 +1,6 @@
 """A slide's place in a project."""
 
+import re
 from dataclasses import dataclass
 
 from histoloop.project.slide_list import Split, same_name_key
@@ -30,4 +31,6 @@ class Entry:
         if not self.patient:
             return {("file", scan.fingerprint), ("file", scan.file_fingerprint)}
         patient = same_name_key(" ".join(self.patient.split()))
+        # pandas writes 17 as 17.0 once its column has a gap.
+        patient = re.sub(r"^(\d+)[.,]0$", r"\1", patient)
         return {("file", scan.fingerprint), ("patient", patient)}

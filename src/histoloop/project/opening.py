@@ -1,6 +1,7 @@
 """Opening the slides of a list, going on past those that fail."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from histoloop.errors import SlideError
 from histoloop.parallel import core_count, map_ahead
 from histoloop.progress import progress
 from histoloop.project.slide_list import Listing, distinct, same_name_key
+from histoloop.slides.discovery import report_passed_over
 from histoloop.slides.fingerprint import stamp
 from histoloop.slides.slide import Scan, Slide, pixel_size, scenes_of
 
@@ -32,10 +34,17 @@ def open_slides(
     """
 
     def attempt(listing: Listing) -> list[Opened | str]:
+        if listing.line and not os.path.lexists(listing.path):
+            return [
+                f"{listing.line}: {listing.path} does not exist.\nCorrect the path, or reconnect "
+                "its drive. If the line is no slide, such as a total, delete it."
+            ]
         try:
             scenes = scenes_of(listing.path, listing.scene)
         except SlideError as error:
             return [str(error)]
+        if not listing.scene:
+            report_passed_over(listing.path)
         return [open_scene(replace(listing, scene=scene or None)) for scene in scenes]
 
     def open_scene(listing: Listing) -> Opened | str:

@@ -2,9 +2,10 @@
 
 import logging
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 from typing import Literal, TypeAlias
 
@@ -21,13 +22,17 @@ Split: TypeAlias = Literal["train", "test"]
 Sources: TypeAlias = PathLike | Sequence[PathLike]
 
 SPLITS: dict[str, Split] = {"train": "train", "test": "test"}
-_COLUMNS = ("path", "patient", "split", "um_per_px", "group", "site", "scene")
+_COLUMNS = ("path", "patient", "split", "um_per_px", "group", "site", "scene", "slide_name")
 # A column that is ignored under one of these names would silently leak patients across the split.
 _OTHER_NAMES = {
     "patient": ("patient_id", "patientid", "patients", "subject", "subject_id", "case_id"),
     "split": ("splits", "set", "subset", "partition"),
     "um_per_px": ("um/px", "um_per_pixel", "mpp"),
 }
+# What R, pandas and people write for no value. As a site or a group, it may be meant.
+_NO_VALUE = re.compile(r"<?n[./]?a[.>]?|nan|null|none|unknown|[-\u2013\u2014?]+", re.IGNORECASE)
+# Maps and label files are named after their slide, on any system.
+_FILE_NAME = re.compile(r'(?!\.)[^<>:"/\\|?*\x00-\x1f]{1,120}(?<!\.)')
 
 
 @dataclass(frozen=True)
@@ -42,10 +47,12 @@ class Listing:
     site: str | None = None
     scene: int | None = None  # From 1. By default, all that the file has.
     called: str | None = None  # Where the slide is not named after its file.
+    scene_called: str | None = None  # Where a list names the one scene that it takes.
+    line: str = field(default="", compare=False)  # Which line of which list, for messages.
 
     @property
     def name(self) -> str:
-        return scene_name(self.called or slide_name(self.path), self.scene)
+        return self.scene_called or scene_name(self.called or slide_name(self.path), self.scene)
 
 
 def same_name_key(name: str) -> str:
@@ -66,19 +73,23 @@ def list_slides(sources: Sources) -> list[Listing]:
 def distinct(listings: Iterable[Listing]) -> list[Listing]:
     """Each slide once. Two files of one name, or two accounts of one file, are an error."""
     by_name: dict[str, Listing] = {}
+    by_file: dict[tuple[Path, int | None], Listing] = {}
     for listing in listings:
         other = by_name.setdefault(same_name_key(listing.name), listing)
         if other.path != listing.path:
-            raise name_clash(other.path, listing.path)
-        if other != listing:
+            raise name_clash(other.path, listing.path, other.name)
+        if (
+            other != listing
+            or by_file.setdefault((listing.path, listing.scene), listing) != listing
+        ):
             raise HistoloopError(f"{other.path.name} is listed twice, differently.\nKeep one line.")
     return list(by_name.values())
 
 
-def name_clash(one: Path, other: Path) -> HistoloopError:
+def name_clash(one: Path, other: Path, name: str = "") -> HistoloopError:
     return HistoloopError(
-        f"Two slides would be called {slide_name(one)!r}: {one} and {other}.\n"
-        "A slide is named after its file. Rename one of the two, or leave it out."
+        f"Two slides would be called {name or slide_name(one)!r}: {one} and {other}.\n"
+        "Rename one of the two, leave it out, or name them in a slide list's slide_name column."
     )
 
 
@@ -110,7 +121,7 @@ def _inside(listing: Listing) -> list[Listing]:
         return [listing]
     found = scan_folder(listing.path).slides
     called = {path: name for path, name in found.items() if name != slide_name(path)}
-    listings = [replace(listing, path=path, called=called.get(path)) for path in found]
+    listings = [replace(listing, path=p, called=listing.called or called.get(p)) for p in found]
     return _not_empty(listings, listing.path)
 
 
@@ -163,6 +174,14 @@ def _from_row(row: Row) -> Listing:
     for column, others in _OTHER_NAMES.items():
         if column not in row.cells and (other := next((n for n in others if n in row.cells), None)):
             row.cells[column] = row[other]
+    for column in ("patient", "split", "um_per_px", "scene", "slide_name"):
+        if _NO_VALUE.fullmatch(row[column]):
+            row.cells[column] = ""
+    if (name := row["slide_name"] or None) and not _FILE_NAME.fullmatch(name):
+        raise row.error(
+            f"slide_name is {name!r}, which no file can be called.\n"
+            'Use up to 120 characters, none of < > : " / \\ | ? *, and no dot at either end.'
+        )
     if not row["path"]:
         raise row.error("path is empty.\nFill it in, or delete the line.")
     split = row["split"].lower().removesuffix("ing")
@@ -181,6 +200,9 @@ def _from_row(row: Row) -> Listing:
         row["group"] or None,
         row["site"] or None,
         int(scene) if scene else None,
+        called=name,
+        scene_called=name if scene else None,
+        line=row.place,
     )
 
 

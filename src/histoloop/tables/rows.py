@@ -73,8 +73,12 @@ class Row:
             "Write whole pixels, with no separator."
         )
 
+    @property
+    def place(self) -> str:
+        return f"{self.file.name}, line {self.line}"
+
     def error(self, problem: str) -> HistoloopError:
-        return HistoloopError(f"{self.file.name}, line {self.line}: {problem}")
+        return HistoloopError(f"{self.place}: {problem}")
 
 
 def find_header(lines: Lines, any_of: Collection[str]) -> list[str] | None:
@@ -84,9 +88,11 @@ def find_header(lines: Lines, any_of: Collection[str]) -> list[str] | None:
 
 
 def no_header(path: Path, any_of: Collection[str]) -> HistoloopError:
+    name = next(iter(any_of))
     return HistoloopError(
-        f"{path.name} has no column called {next(iter(any_of))!r}.\n"
-        "Add a header line that names each column."
+        f"{path.name} has no column called {name!r}.\n"
+        f"If the header calls that column something else, rename it {name}. "
+        "If there is no header, add a line that names each column."
     )
 
 
