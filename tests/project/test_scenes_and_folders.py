@@ -58,11 +58,11 @@ def test_a_folder_scan_takes_each_slide_once_and_explains_the_rest(tmp_path, cap
 def test_a_folder_scan_leaves_out_masks_and_previews(tmp_path, caplog):
     caplog.set_level(logging.INFO)
     (tmp_path / "masks").mkdir()
-    for name in ("K.ome.tif", "K_labels.tif", "K_round2.tif", "other_mask.tif"):
+    for name in ("K.ome.tif", "K_labels.tif", "K_ome.tif", "other_mask.tif"):
         tifffile.imwrite(tmp_path / name, IMAGE)
     for name in ("K.jpg", "K_mask.png", "masks/K.ome.tif-Mask.png"):
         Image.fromarray(IMAGE).save(tmp_path / name)
-    assert [item.name for item in list_slides(tmp_path)] == ["K", "K_round2", "other_mask"]
+    assert [item.name for item in list_slides(tmp_path)] == ["K", "K_ome", "other_mask"]
     assert "thumbnail of a slide): K.jpg." in caplog.text
     assert "K_labels.tif, K_mask.png, masks/K.ome.tif-Mask.png." in caplog.text
 

@@ -176,7 +176,7 @@ def _is_preview(path: Path, namesake: Path) -> bool:
 
 
 def _masks(files: Sequence[Path]) -> list[Path]:
-    names = {name.casefold() for path in files for name in (slide_name(path), path.name)}
+    names = {name.casefold() for path in files for name in (slide_name(path), path.stem, path.name)}
     return [
         path
         for path in filter(_is_plain, files)

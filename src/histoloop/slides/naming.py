@@ -5,8 +5,8 @@ from pathlib import Path
 
 # What people and QuPath put after a slide's name, on a file of its labels. A rescan or a further
 # round of staining could end in one of the second kind too.
-_MASK_WORDS = r"ome|labels?|labell?ed|masks?|annotations?|truth"
-_OTHER_WORDS = r"accepted|regions|round[._ -]?\d+|qupath|asap|aperio|imagescope|halo|dsa"
+_MASK_WORDS = r"labels?|labell?ed|masks?|annotations?|truth"
+_OTHER_WORDS = r"ome|accepted|regions|round[._ -]?\d+|qupath|asap|aperio|imagescope|halo|dsa"
 MASK_SUFFIX = re.compile(rf"([._ -]+({_MASK_WORDS})){{1,4}}$")
 LABELS_SUFFIX = re.compile(rf"[._ -]+({_MASK_WORDS}|{_OTHER_WORDS})$")
 
