@@ -10,12 +10,8 @@ from histoloop.labels.formats.documents import is_other_xml
 from histoloop.project.catalog import by_any_name
 from histoloop.project.entry import Entry
 from histoloop.project.slide_list import same_name_key
+from histoloop.slides.naming import LABELS_SUFFIX
 
-# What people and QuPath put after a slide's name.
-_SUFFIX = re.compile(
-    r"[._ -]+(ome|accepted|regions|labels?|labell?ed|masks?|annotations?|truth|round[._ -]?\d+"
-    r"|qupath|asap|aperio|imagescope|halo|dsa)$"
-)
 ALIGNMENT_ENDING = ".alignment.png"
 _PICTURES = (".overlay.png", ".glass.png", ALIGNMENT_ENDING, PROBABILITIES.ending)
 
@@ -51,8 +47,8 @@ class Pairing:
     def find(self, file: Path, stem: str = "") -> Entry | None:
         """`stem` is the part of the file's name that names the slide, if not all of it does."""
         stem = same_name_key(stem or stem_of(file))
-        while stem not in self._by_name and _SUFFIX.search(stem):
-            stem = _SUFFIX.sub("", stem)
+        while stem not in self._by_name and LABELS_SUFFIX.search(stem):
+            stem = LABELS_SUFFIX.sub("", stem)
         return self._by_name.get(stem)
 
     def slide_of(self, file: Path, stem: str = "") -> Entry:
