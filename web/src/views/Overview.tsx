@@ -29,7 +29,13 @@ export function Overview() {
   const summary = useAnswer<Summary>("overview", (error) => say(error.message));
   if (!summary.value)
     return <div class="page">{!trouble.value && <p class="busy">Looking over the slides…</p>}</div>;
-  const { rounds, seconds, slides } = summary.value;
+  const { rounds, seconds } = summary.value;
+  // The model's measure of the usual comes from a sample of the labelled slides.
+  const slides = summary.value.slides.map((each) =>
+    each.labelled_mm2 && slideOf(each.id)?.split === "train"
+      ? { ...each, unfamiliar: false }
+      : each,
+  );
   const { me } = study.value;
   const total = (key: "labelled_mm2" | "excluded_mm2") =>
     area(slides.reduce((sum, each) => sum + each[key], 0));
