@@ -205,3 +205,19 @@ def test_a_batch_goes_on_past_a_lost_slide_and_spares_an_edited_table(known, tmp
     (tmp_path / "t.csv").write_text("notes")
     with pytest.raises(HistoloopError, match="has changed"):
         known.measure(tmp_path / "t.csv")
+
+
+def test_dab_is_blank_on_a_grey_image(tmp_path, encoder, caplog):
+    slide = write_pyramid(tmp_path / "a.tiff", [np.full((600, 1000, 3), 90, np.uint8)], 1)
+    result = known_project(tmp_path, [slide], encoder).measure(
+        tmp_path / "out", dab=True, from_labels=True
+    )
+    grey = by_class(result)["grey"]
+    assert grey["dab_positive_fraction"] is grey["dab_positive_mm2"] is grey["measured_mm2"] is None
+    assert um2(grey, "area_mm2") == [GREY_UM2]
+    assert "With no colour" in caplog.text
+
+
+def test_a_number_is_not_taken_for_a_dab_rule(known):
+    with pytest.raises(HistoloopError, match=r"Dab\(threshold="):
+        known.measure(dab=0.3)

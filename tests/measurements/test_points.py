@@ -96,6 +96,8 @@ def test_a_file_with_no_points_counts_as_none_found(known, tmp_path):
         ({"cells.csv": "x,y\n300,300"}, "which slide"),
         ({"cells.csv": "slide,x,y\nc,300,300"}, "the project lacks: c"),
         ({name: FILES[name] for name in ("a.csv", "a.geojson")}, "may hold the same cells"),
+        ({"a.csv": "x,y\n300,300", "a.json": FILES["a.json"]}, "may hold the same cells"),
+        ({"a_2.csv": "x,y\n300,300"}, "which slide"),
         ({"a.csv": FILES["a.csv"], "a.json": "{"}, "not a file of points"),
         ({"a.geojson": json.dumps(feature("T", shapely.box(0, 0, 900, 900)))}, "holds areas"),
     ],
@@ -105,6 +107,51 @@ def test_doubtful_points_leave_their_slide_blank_and_say_why(known, tmp_path, fi
         counted(known, tmp_path, files | {"b.csv": "x,y\n150.125,100"})
     rows = failed.value.result.rows
     assert (rows[1]["points"], rows[6]["points"]) == (None, 1)
+
+
+def table(column, *kinds):
+    """Of points that lie on both slides, and in grey on slide a."""
+    return "\n".join([f"x,y,{column}", *(f"230,230,{kind}" for kind in kinds)])
+
+
+def counts(row):
+    return {k: n for k, n in row.items() if k.startswith("points") and not k.endswith("_per_mm2")}
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"a.csv": table("label", *range(150))}, {"": 150}),
+        ({"a.csv": table("label", 1, 2, 2)}, {"": 3, "_1": 1, "_2": 2}),
+        ({"a.csv": table("class", "T", "Subcellular spot: DAB object")}, {"": 1, "_T": 1}),
+        ({"a.csv": table("class", "Subcellular spot")}, {"": 1, "_Subcellular spot": 1}),
+        ({"a.csv": table("class", "CD8", "CD8-")}, {"": 2, "_CD8": 1, "_CD8-": 1}),
+        ({"a.csv": table("class", "per_mm2", "")}, {"": 2, "_per mm2": 1}),
+        (
+            {"a_CD3.csv": table("z", 0, 0), "a_CD8_cells.csv": table("class", "Pos")},
+            {"": 3, "_CD3": 2, "_CD8 Pos": 1},
+        ),
+        (
+            {"a.csv": table("class", "CD8", "Neg"), "b.csv": table("class", "CD3", "Neg")},
+            {"": 2, "_CD8": 1, "_CD3": None, "_Neg": 1},
+        ),
+        (
+            {"a.csv": table("class", "Neg"), "b.csv": table("class", "Pos", "Neg")},
+            {"": 1, "_Pos": 0, "_Neg": 1},
+        ),
+        ({"a.csv": table("z", 0), "b.csv": table("class", "Pos", "")}, {"": 1, "_Pos": None}),
+    ],
+)
+def test_kinds_are_what_was_counted_on_the_slide(known, tmp_path, files, expected):
+    grey = counted(known, tmp_path, files)[1]
+    assert counts(grey) == {f"points{kind}": n for kind, n in expected.items()}
+    assert grey["points_per_mm2"] == pytest.approx(expected[""] * 1e6 / GREY_UM2)
+
+
+def test_points_that_are_all_of_other_slides_are_an_error_that_names_them(known, tmp_path):
+    (tmp_path / "b.csv").write_text(table("class", "T"))
+    with pytest.raises(BatchError, match=r"for a\. These files are of other slides: b\.csv"):
+        known.measure(slides=["a"], points=tmp_path, from_labels=True)
 
 
 def test_qupath_measures_from_the_corner_of_the_scanned_area(tmp_path):

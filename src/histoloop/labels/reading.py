@@ -2,14 +2,14 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import shapely
 
 from histoloop.errors import LabelFileError, OutputError, count
-from histoloop.labels.classes import ERASED
+from histoloop.labels.classes import ERASED, EXCLUDED
 from histoloop.labels.formats.contents import Drawing
 from histoloop.labels.formats.mask import Mask
 from histoloop.labels.holes import less_holes
@@ -19,6 +19,9 @@ from histoloop.labels.tracing import trace
 from histoloop.slides.slide import Slide
 
 log = logging.getLogger(__name__)
+
+# Less of a shape than this over an excluded one is only a hand that strayed.
+_STRAY_SHARE = 0.05
 
 
 def shapes_in(content: Drawing | Mask, file: Path, slide: Slide, matcher: Matcher) -> list[Shape]:
@@ -31,7 +34,7 @@ def shapes_in(content: Drawing | Mask, file: Path, slide: Slide, matcher: Matche
         raise LabelFileError(f"{file.name} cannot be imported. {error}") from None
     meanings = content.meanings(sorted(traced), matcher)
     partly = area_of(traced.get(0, [])) < 0.999 * shapely.box(*content.grid.corners).area
-    if list(traced) == [0] and partly and not content.is_painted:
+    if list(traced) == [0] and partly and not (content.is_painted or content.legend):
         log.warning(
             '%s holds only 0 and 255, and 255 means "not labelled". If it is a class here, import '
             'the file again with --map "255=CLASS".',
@@ -77,7 +80,34 @@ def shapes_of_drawing(drawing: Drawing, file: Path, slide: Slide, matcher: Match
             "%s: %s over a larger one of another class. The smaller wins.",
             *(file.name, count(len(rivals), "shape")),
         )
+    _warn_if_not_excluded(shapes, covers, file, slide)
     return shapes
+
+
+def _warn_if_not_excluded(
+    shapes: Sequence[Shape], covers: Mapping[int, Sequence[int]], file: Path, slide: Slide
+) -> None:
+    """An excluded outline may be round a fold and all in it, or round all but some tissue."""
+    spared = {}
+    for below, over in covers.items():
+        if shapes[below].meaning == EXCLUDED:
+            outline = shapes[below].geometry
+            shapely.prepare(outline)
+            for above in (index for index in over if shapes[index].meaning > 0):
+                own = shapes[above].geometry
+                part = own if outline.covers(own) else own.intersection(outline)
+                if part.area > _STRAY_SHARE * own.area:
+                    spared[above, below] = part
+    if spared:
+        area = shapely.disjoint_subset_union_all(list(spared.values())).area
+        x, y, *_ = max(spared.values(), key=lambda part: part.area).bounds
+        log.warning(
+            "%s: %.3g mm² in %s is inside a larger excluded shape, but is NOT excluded, since the "
+            "smaller wins (the largest near x %.0f, y %.0f). To exclude it, import the excluded "
+            "shapes afterwards from a file of their own, such as %s.round2.geojson.",
+            *(file.name, slide.mm2(area), count(len({above for above, _ in spared}), "shape")),
+            *(x, y, slide.name),
+        )
 
 
 def _checked_on_slide(shapes: Sequence[Shape], file: Path, slide: Slide) -> list[Shape]:

@@ -16,6 +16,7 @@ Triple: TypeAlias = tuple[float, float, float]
 # A slide whose own pixels, or whole blocks of them, are this near the scale is not resampled.
 SCALE_TOLERANCE = 0.02
 _LEAST_SINE = 0.1  # Between the two stains. Nearer than that, unmixing only magnifies noise.
+_GREY_SPREAD = 4  # Rounding and compression can put the channels of a grey this far apart.
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,22 @@ class Dab:
         unmixing = np.linalg.inv(np.vstack([self.vectors, residual / np.linalg.norm(residual)]))
         densities = -np.log10(np.arange(256).clip(1)[:, None] / np.array(self.white))
         return np.asarray(unmixing.T[:, None] * densities.clip(0), np.float32)
+
+
+def rule_of(dab: Dab | bool, preview: bool) -> Dab | None:
+    """What `Project.measure` was asked for. A number would pass for True."""
+    if isinstance(dab, Dab):
+        return dab
+    if not isinstance(dab, bool | np.bool_ | None):
+        raise HistoloopError(
+            f"dab cannot be {dab!r}.\nPass True, or a rule such as Dab(threshold=0.3)."
+        )
+    return Dab() if dab or preview else None
+
+
+def has_color(rgb: Bytes) -> bool:
+    """Without colour, stains cannot be told apart, and all that is dark would pass for DAB."""
+    return bool((np.ptp(rgb, axis=2) > _GREY_SPREAD).any())
 
 
 def _summed(rgb: Bytes, table: Floats) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from histoloop.geometry import Bytes, Doubles, Flags, Grid, Integers, Window
 from histoloop.labels.classes import UNKNOWN
 from histoloop.measurements.counting import counts_of
-from histoloop.measurements.dab import Dab
+from histoloop.measurements.dab import Dab, has_color
 from histoloop.measurements.subject import Subject
 from histoloop.parallel import core_count, map_ahead
 from histoloop.progress import Advance
@@ -31,6 +31,7 @@ class Load:
     unread: Integers
     positive: Integers
     is_eosin: bool  # Whether the positive pixels are, on the whole, pink and not brown.
+    is_grey: bool  # Whether what was read has no colour, so that `positive` means nothing.
     overview: Grid
     shares: Bytes  # How much of each cell of the overview is positive, from 0 to 255.
 
@@ -39,6 +40,7 @@ class _Block(NamedTuple):
     counts: Integers  # (pixels, unread, positive; value)
     colors: Doubles  # The DAB and the residual in a sample of the positive pixels.
     shares: Bytes
+    has_color: bool
 
 
 def measure_load(subject: Subject, dab: Dab, advance: Advance) -> Load:
@@ -48,6 +50,7 @@ def measure_load(subject: Subject, dab: Dab, advance: Advance) -> Load:
         cell *= 2
     overview = Grid(-(-grid.rows // cell), -(-grid.columns // cell), *[grid.step_x * cell] * 2)
     counts, colors = np.zeros((3, 256), np.int64), np.zeros(2)
+    is_colored = False
     shares, windows = np.zeros(overview.shape, np.uint8), list(grid.blocks(_BLOCK, _BLOCK))
 
     def count(window: Window) -> _Block | None:
@@ -57,11 +60,13 @@ def measure_load(subject: Subject, dab: Dab, advance: Advance) -> Load:
         if block:
             counts += block.counts
             colors += block.colors
+            is_colored |= block.has_color
             top, left = (span.start // cell for span in window)
             shares[top : top + _BLOCK // cell, left : left + _BLOCK // cell] = block.shares
         advance(1 / len(windows))
     is_eosin = bool(colors[1] < _EOSIN_RESIDUAL * colors[0])
-    return Load(grid, counts[0], counts[1], counts[2], is_eosin, overview, shares)
+    is_grey = not is_colored and bool((counts[0] > counts[1]).any())
+    return Load(grid, counts[0], counts[1], counts[2], is_eosin, is_grey, overview, shares)
 
 
 def tissue_under(subject: Subject, pixels: Grid) -> Bytes | None:
@@ -84,7 +89,8 @@ def _count(subject: Subject, dab: Dab, pixels: Grid, cell: int) -> _Block | None
     counts = [counts_of(values, where) for where in (None, unread, positive)]
     sample, chosen = np.ascontiguousarray(rgb[_SAMPLED]), positive[_SAMPLED]
     colors = [stain(sample)[chosen].sum() for stain in (dab.densities, dab.residuals)]
-    return _Block(np.array(counts), np.array(colors, float), _shrunk(positive, cell))
+    shares = _shrunk(positive, cell)
+    return _Block(np.array(counts), np.array(colors, float), shares, has_color(sample))
 
 
 def _shrunk(flags: Flags, cell: int) -> Bytes:

@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 from histoloop.geometry import Bytes, Flags, Floats, Grid
 from histoloop.labels.classes import UNKNOWN
 from histoloop.maps.overlay import OVERLAY_ENDING, palette_of, picture_grid
-from histoloop.measurements.dab import Dab
+from histoloop.measurements.dab import Dab, has_color
 from histoloop.measurements.dab_load import Load, tissue_under
 from histoloop.measurements.subject import Subject
 
@@ -41,8 +41,9 @@ def write_dab_picture(path: Path, subject: Subject, dab: Dab, load: Load | None)
     width = _FIELDS * (side + _GAP) + _GAP
     grid = picture_grid(slide.box, 1100)
     rgb, values = slide.read(grid, quick=True).rgb, subject.tissue_on(grid)
-    fields = _fields(subject, dab, grid, values, dab.densities(rgb))
-    if load:  # The root keeps sparse plaques in sight.
+    is_grey = load.is_grey if load else not has_color(rgb)
+    fields = [] if is_grey else _fields(subject, dab, grid, values, dab.densities(rgb))
+    if load and not is_grey:  # The root keeps sparse plaques in sight.
         shares = cv2.resize(load.shares, grid.shape[::-1], interpolation=cv2.INTER_AREA)
         rgb = _marked(rgb, np.sqrt(shares / np.float32(255)))
     below = 2 * (side + _GAP) + _CAPTION
@@ -74,6 +75,8 @@ def write_dab_picture(path: Path, subject: Subject, dab: Dab, load: Load | None)
     scale = dab.grid_on(slide).step_x * slide.um_per_px
     title = f"{slide.name}: DAB density above {dab.threshold:g}, at {scale:.3g} µm/px"
     title += "" if load else " (a preview: only the fields are marked)"
+    if is_grey:
+        title = f"{slide.name} has no colour, so DAB cannot be measured"
     figure.text(_GAP / width, 1 - 40 / height, title, fontsize=14, parse_math=False)
     with warnings.catch_warnings(action="ignore"):  # The font lacks some scripts.
         figure.savefig(path, format="png", pil_kwargs={"compress_level": 2})

@@ -11,6 +11,7 @@ import shapely
 from defusedxml import ElementTree
 
 from histoloop.errors import HistoloopError, count
+from histoloop.labels.formats.dsa import own_names
 from histoloop.measurements.points import MOST_BYTES, Gatherer, Points
 from histoloop.slides.slide import Slide
 
@@ -137,9 +138,7 @@ def _element(element: dict[str, Any]) -> _Spot:
         width = max(2 * element.get("radius", 0), element.get("width", 0), element.get("height", 0))
         x, y = map(float, element["center"][:2])
         spot = _Spot(x, y, width, is_outline=element["type"] != "point")
-    return spot._replace(
-        kind=str(element.get("group") or element.get("label", {}).get("value", ""))
-    )
+    return spot._replace(kind=next(iter(own_names(element)), ""))
 
 
 def _asap(path: Path) -> Iterator[_Spot]:

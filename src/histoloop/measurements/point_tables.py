@@ -1,11 +1,13 @@
 """Points in a table: plain x and y, QuPath's centroids, or HALO's boxes."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
 from histoloop.errors import HistoloopError
-from histoloop.measurements.points import MOST_BYTES, Gatherer, Points
+from histoloop.measurements.points import MOST_BYTES, MOST_KINDS, Gatherer, Points
 from histoloop.slides.slide import Slide
 from histoloop.tables import Row, table_rows
 from histoloop.tables.rows import THOUSANDS
@@ -31,9 +33,10 @@ _LAYOUTS = (
     _Layout(("xmin", "xmax"), ("ymin", "ymax")),
 )
 _SLIDE = ("slide", "image", "image_location", "slide_id", "slide_name", "filename", "file")
-_KIND = ("classification", "class", "cell_type", "type", "label")
+_KIND = ("classification", "class", "cell_type", "type")
 _FIRST = [layout.xs[0] for layout in _LAYOUTS]
-_READ = {*_SLIDE, *_KIND, "object_type", *(c for each in _LAYOUTS for c in each.xs + each.ys)}
+_READ = {*_SLIDE, *_KIND, "label", "object_type"}
+_READ |= {column for layout in _LAYOUTS for column in layout.xs + layout.ys}
 _NOT_POINTS = ("annotation", "image", "tma core")
 
 
@@ -41,7 +44,10 @@ def read_point_table(path: Path, slide_of: Callable[[str], Slide | None]) -> dic
     """By slide name. `slide_of` takes a row's slide, or "", and gives None to leave it out."""
     found: dict[str, Gatherer] = {}
     layout, marks = None, _DecimalMarks()
-    for row in table_rows(path, _FIRST, _READ, MOST_BYTES):
+    rows = iter(table_rows(path, _FIRST, _READ, MOST_BYTES))
+    head = list(islice(rows, MOST_KINDS + 1))
+    kinds = _KIND if _labels_are_ids(head) else (*_KIND, "label")
+    for row in chain(head, rows):
         layout = layout or _layout_of(row)
         slide = slide_of(_first(row, _SLIDE))
         if slide is None or row["object_type"].lower() in _NOT_POINTS:
@@ -57,7 +63,7 @@ def read_point_table(path: Path, slide_of: Callable[[str], Slide | None]) -> dic
             x, y = x + scan.scanned.x, y + scan.scanned.y
         if slide.name not in found:
             found[slide.name] = Gatherer(path.name)
-        found[slide.name].add(_first(row, _KIND), x, y)
+        found[slide.name].add(_first(row, kinds), x, y)
     marks.check()
     if layout is None and (slide := slide_of("")):
         return {slide.name: {}}
@@ -86,6 +92,12 @@ class _DecimalMarks:
     def check(self) -> None:
         for mark in self._doubted.keys() - self._shown:
             raise self._doubted[mark]
+
+
+def _labels_are_ids(rows: Sequence[Row]) -> bool:
+    """scikit-image numbers its objects in a column called label. A class's number would recur."""
+    labels = {(_first(row, _SLIDE), row["label"]) for row in rows}
+    return len(labels) == len(rows) and all(re.fullmatch(r"\d+(\.0)?", n) for _, n in labels)
 
 
 def _layout_of(row: Row) -> _Layout:

@@ -57,7 +57,7 @@ def class_rows(
             measured = (area - unread[c.value]) * bool(read)
             fraction = _ratio(load.positive[c.value], read)
             own |= _only_if(
-                is_tissue,
+                is_tissue and not load.is_grey,
                 dab_positive_fraction=fraction,
                 dab_positive_mm2=None if fraction is None else fraction * measured,
                 measured_mm2=measured,
@@ -101,10 +101,12 @@ def island_columns(classes: Sequence[TissueClass]) -> list[str]:
 
 def _points(found: SlideMeasures, kinds: Sequence[str], c: TissueClass, area: float) -> Cells:
     by_kind = {kind: int(counts[c.value]) for kind, counts in (found.points or {}).items()}
-    counts = {"": sum(by_kind.values())} | {f"_{k}": by_kind.get(k, 0) for k in kinds if k}
+    # With a space, no kind's count can have the name of a density's column.
+    counts = {f"_{k}".replace("per_mm2", "per mm2"): by_kind.get(k) for k in kinds if k}
     cells: Cells = {}
-    for kind, count in counts.items():
-        cells |= {f"points{kind}": count, f"points{kind}_per_mm2": _ratio(count, area)}
+    for kind, count in ({"": sum(by_kind.values())} | counts).items():
+        density = None if count is None else _ratio(count, area)
+        cells |= {f"points{kind}": count, f"points{kind}_per_mm2": density}
     return _only_if(found.points is not None, **cells)
 
 

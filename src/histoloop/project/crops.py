@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from histoloop.errors import HistoloopError
 from histoloop.labels.formats.contents import Place
@@ -36,6 +36,12 @@ class Target:
     place: Place | None = None
     # For a crop that becomes a slide: its picture, and then any slide that needs its patient's id.
     joining: Sequence[Opened] = ()
+    listed_as: str = ""
+
+    @property
+    def origin(self) -> str:
+        """What tells it from the slide's other files. Not its place, which may be corrected."""
+        return PureWindowsPath(self.listed_as).as_posix() if self.listed_as else self.file.name
 
     @property
     def is_new(self) -> bool:
@@ -90,7 +96,8 @@ def listed_target(row: Row, entries: Sequence[Entry], chosen: Entry | None) -> T
             "it lacks slide, x or y.\nGive the crop's top left corner in its slide's "
             "full-resolution pixels. If that is unknown, give its picture in a column called image."
         )
-    return Target(file, entry, Place(x, y, _um_per_px(row, entry) / entry.slide.um_per_px))
+    place = Place(x, y, _um_per_px(row, entry) / entry.slide.um_per_px)
+    return Target(file, entry, place, listed_as=row["path"])
 
 
 def _as_slide(row: Row, file: Path, parent: Entry | None, entries: Sequence[Entry]) -> Target:

@@ -1,6 +1,7 @@
 """Bringing label files into the log."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,8 @@ from pathlib import Path
 from histoloop.errors import HistoloopError, SlideError, finish_batch
 from histoloop.labels.classes import ERASED, MARKS, SKIP
 from histoloop.labels.coverage import Outline
-from histoloop.labels.formats import read_labels
+from histoloop.labels.formats import ending_of, read_labels
+from histoloop.labels.formats.mask import Mask
 from histoloop.labels.formats.outlines import groups_of
 from histoloop.labels.history import Purpose, Source
 from histoloop.labels.matching import HOLE
@@ -22,7 +24,7 @@ from histoloop.project.catalog import find
 from histoloop.project.crops import Target, crop_rows, listed_target, named_target
 from histoloop.project.entry import Entry
 from histoloop.project.label_log import Labels, label_edit, new_id
-from histoloop.project.pairing import ALIGNMENT_ENDING, Pairing, label_files
+from histoloop.project.pairing import ALIGNMENT_ENDING, Pairing, label_files, stem_of
 from histoloop.project.slide_list import Sources, as_paths
 from histoloop.project.workspace import Workspace
 from histoloop.slides.glass import cached_glass
@@ -42,6 +44,7 @@ class Imported:
     read_as: dict[str, str]  # The class of each of the file's names, values or colours.
     new_slide: bool  # True for a crop that joins the project as a slide.
     picture: Path | None = None  # From a dry run.
+    downsample: float | None = None  # For a mask: the slide's level-0 pixels to one of its own.
 
 
 def import_labels(
@@ -103,19 +106,19 @@ class _Batch:
     def take(self, target: Target) -> Imported:
         file, entry, labels = target.file, target.entry, self.labels
         content = read_labels(file, entry.slide, target.place)
-        if (other := self.seen.setdefault((entry.name, file.name), target)) != target:
+        if (other := self.seen.setdefault((entry.name, target.origin), target)) != target:
             cause = "is given twice" if other.file == file else f"has the same name as {other.file}"
-            raise _would_replace(f"{file} {cause}.", entry)
+            raise _would_replace(f"{file} {cause}.", target)
         matcher = self.workspace.matcher(labels, self.mapping)
         shapes = shapes_in(content, file, entry.slide, matcher)
         source = Source.ACCEPTED if content.model else self.source
-        about = {"origin": file.name, "model": content.model, "action": self.action}
+        about = {"origin": target.origin, "model": content.model, "action": self.action}
         edit = label_edit(entry, self.reader, source, self.purpose, **about)
         same = [e for e in labels.edits_on(entry) if e.import_key == edit.import_key]
         earlier = labels.shapes(same[-1]) if same else []
         changed = shapes != earlier
         if changed and not self.may_drop:
-            _refuse_loss(file, entry, earlier, shapes, labels)
+            _refuse_loss(target, earlier, shapes, labels)
         if not self.pictures:
             entry = target.joined(self.workspace.catalog)
             if changed:
@@ -123,7 +126,7 @@ class _Batch:
         if content.model:
             log.info("%s is a model's map: it may be trained on, but is never truth.", file.name)
         layer, names = flatten(shapes), _names(labels)
-        _warn_of_placing(self.workspace, file, entry, layer, labels)
+        _warn_of_placing(self.workspace, file, entry, layer, labels, saved=not self.pictures)
         targets = {None: SKIP, ERASED: HOLE} | names
         return Imported(
             file,
@@ -133,6 +136,7 @@ class _Batch:
             {name: targets[meaning] for name, meaning in matcher.read_as.items()},
             target.is_new,
             self._picture(target, layer),
+            content.grid.step_x if isinstance(content, Mask) else None,
         )
 
     def _picture(self, target: Target, layer: Layer) -> Path | None:
@@ -140,7 +144,7 @@ class _Batch:
             return None
         from histoloop.maps.alignment import write_alignment
 
-        slide, name = target.entry.slide, target.file.name
+        slide, name = target.entry.slide, re.sub("[/:]+", "_", target.origin)
         stem = name if name.startswith(f"{slide.name}.") else f"{slide.name}.{name}"
         groups = groups_of(self.labels.classes, layer)
         return self.pictures.write(stem + ALIGNMENT_ENDING, write_alignment, slide, groups, name)
@@ -163,30 +167,32 @@ def _names(labels: Labels) -> dict[int, str]:
 
 
 def _refuse_loss(
-    file: Path, entry: Entry, earlier: Sequence[Shape], shapes: Sequence[Shape], labels: Labels
+    target: Target, earlier: Sequence[Shape], shapes: Sequence[Shape], labels: Labels
 ) -> None:
     if lost := uncovered(earlier, shapes):
         names, areas = _names(labels), defaultdict[str, float](float)
         for meaning, geometry in lost:
-            areas[names[meaning]] += entry.slide.mm2(geometry.area)
+            areas[names[meaning]] += target.entry.slide.mm2(geometry.area)
         listed = ", ".join(f"{mm2:.3g} mm² of {name}" for name, mm2 in areas.items())
         x, y, *_ = max((shape.geometry for shape in lost), key=lambda g: g.area).bounds
         raise _would_replace(
-            f"{file.name} was imported before, and some of those labels are gone from it or have "
-            f"another class: {listed} (the largest near x {x:.0f}, y {y:.0f}).",
-            entry,
+            f"{target.origin} was imported before, and some of those labels are gone from it or "
+            f"have another class: {listed} (the largest near x {x:.0f}, y {y:.0f}).",
+            target,
             "Pass --replace if you meant that. ",
         )
 
 
-def _would_replace(cause: str, entry: Entry, option: str = "") -> HistoloopError:
+def _would_replace(cause: str, target: Target, option: str = "") -> HistoloopError:
+    stem = stem_of(target.file) if target.place else target.entry.name
     return HistoloopError(
-        f"{cause}\n{option}To keep both, rename the new file like {entry.name}.round2.geojson."
+        f"{cause}\n{option}To keep both, rename the new file like "
+        f"{stem}.round2{ending_of(target.file)}."
     )
 
 
 def _warn_of_placing(
-    workspace: Workspace, file: Path, entry: Entry, layer: Layer, labels: Labels
+    workspace: Workspace, file: Path, entry: Entry, layer: Layer, labels: Labels, saved: bool
 ) -> None:
     if entry.split == "test" and layer:
         log.info("%s is a test slide: its labels are never trained on.", entry.name)
@@ -202,7 +208,7 @@ def _warn_of_placing(
     if (missed := shares[glass.bare].sum() / max(shares.sum(), 1e-9)) > 0.25:
         log.warning(
             "%.0f%% of the tissue labelled in %s lies on what looks like bare glass. If it was "
-            "drawn on another slide or scale, run `histoloop undo`. If the tissue is very pale, "
+            "drawn on another slide or scale, %s. If the tissue is very pale, "
             "set skip_glass = false.",
-            *(100 * missed, file.name),
+            *(100 * missed, file.name, "run `histoloop undo`" if saved else "do not import it"),
         )

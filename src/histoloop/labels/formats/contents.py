@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from shapely.geometry.base import BaseGeometry
 
 from histoloop.geometry import Bytes, Grid
-from histoloop.labels.classes import TissueClass
+from histoloop.labels.classes import UNKNOWN, TissueClass
 from histoloop.labels.matching import FRAME, Names
 from histoloop.labels.raster import Raster
 from histoloop.labels.shapes import Layer
@@ -64,3 +64,8 @@ def notes(segmentation: Segmentation) -> dict[str, str]:
     """The provenance and the meaning of each value, for an image file's metadata."""
     legend = {f"value {c.value}": c.name for c in segmentation.classes}
     return {**segmentation.provenance, **legend, "value 255": "none"}
+
+
+def legend_in(notes: Mapping[str, str]) -> dict[int, str]:
+    """The class names that `notes` gave, by value."""
+    return {v: notes[f"value {v}"] for v in range(UNKNOWN) if f"value {v}" in notes}

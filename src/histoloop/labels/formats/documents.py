@@ -2,12 +2,15 @@
 
 import gzip
 import json
+import logging
+import math
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
@@ -15,6 +18,8 @@ from histoloop.errors import LabelFileError
 from histoloop.labels.formats import aperio, asap, dsa, geojson
 from histoloop.labels.formats.contents import Drawing, Place
 from histoloop.slides.slide import Slide
+
+log = logging.getLogger(__name__)
 
 _MOST_BYTES = 1_000_000_000
 _BY_ROOT = {"ASAP_Annotations": asap.read, "Annotations": aperio.read}
@@ -34,25 +39,41 @@ def read_json(path: Path, slide: Slide, place: Place | None) -> Drawing:
 
 def read_xml(path: Path, slide: Slide, place: Place | None) -> Drawing:
     with _reading(path, "ASAP, ImageScope or HALO XML"):
-        if (root := _root_of(path)) not in _BY_ROOT:
-            raise ValueError(f"it starts with <{root[:80]}>")
-        return _BY_ROOT[root](path, slide).drawing(place)
+        if (root := _root_of(path)).tag not in _BY_ROOT:
+            raise ValueError(f"it starts with <{root.tag[:80]}>")
+        _warn_of_scale(path, root, slide, place)
+        return _BY_ROOT[root.tag](path, slide).drawing(place)
 
 
 def is_other_xml(path: Path) -> bool:
     """True of sound XML that holds no annotations, such as a scanner leaves beside a slide."""
     try:
-        return path.suffix.lower() == ".xml" and _root_of(path) not in _BY_ROOT
+        return path.suffix.lower() == ".xml" and _root_of(path).tag not in _BY_ROOT
     except (*_DAMAGE, OSError):
         return False
 
 
-def _root_of(path: Path) -> str:
+def _warn_of_scale(path: Path, root: Element, slide: Slide, place: Place | None) -> None:
+    """ImageScope records the pixel size that the slide's file gave it, and not a slide list's."""
+    read_at = slide.um_per_px * (place.downsample if place else 1)
+    known = (read_at, (not place and slide.scan.um_per_px) or read_at)
+    with suppress(ValueError):  # It need not record one.
+        drawn_at = float(root.get("MicronsPerPixel", "").replace(",", "."))
+        if drawn_at > 0 and not any(math.isclose(drawn_at, own, rel_tol=0.02) for own in known):
+            log.warning(
+                "%s was drawn at %.4g µm/px, but is laid on %s at %.4g. If it was drawn on a "
+                "rescaled copy, import a CSV list with its path, slide, x, y and um_per_px.",
+                *(path.name, drawn_at, slide.name, read_at),
+            )
+
+
+def _root_of(path: Path) -> Element:
     """It also refuses entities, which are declared before the root. So readers can parse fast."""
     from defusedxml.ElementTree import iterparse
 
     with path.open("rb") as file:
-        return str(next(iterparse(file, ["start"]))[1].tag)
+        root: Element = next(iterparse(file, ["start"]))[1]
+    return root
 
 
 def _json_in(path: Path) -> Any:

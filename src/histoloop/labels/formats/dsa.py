@@ -21,6 +21,7 @@ _BOXED = {"rectangle": SQUARE, "ellipse": CIRCLE}
 _OVERLAYS = ("heatmap", "griddata", "image", "pixelmap", "rectanglegrid")
 # HistomicsTK's names for the frame of what was annotated.
 _FRAMES = ("roi", "evaluation_roi")
+_NO_GROUP = "default"  # What HistomicsUI draws in until someone makes a group.
 
 
 def is_annotation(content: Any) -> bool:
@@ -56,13 +57,19 @@ def write(path: Path, outlines: Outlines) -> None:
         file.write("\n]}\n")
 
 
+def own_names(element: dict[str, Any]) -> list[str]:
+    """Its group and its label, where someone chose them."""
+    texts = (element.get("group"), (element.get("label") or {}).get("value"))
+    return [str(text) for text in texts if text and text != _NO_GROUP]
+
+
 def _documents(content: Any) -> list[Any]:
     return content if isinstance(content, list) else [content]
 
 
 def _names(element: dict[str, Any], document: dict[str, Any]) -> Names:
-    own = [element.get("group"), (element.get("label") or {}).get("value")]
-    names = names_of(own if any(own) else [document.get("name")], _color(element))
+    own = own_names(element) or [document.get("name", "")]
+    names = names_of([*own, element.get("group")], _color(element))
     return (names[0], FRAME) if names[0].lower() in _FRAMES else names
 
 

@@ -1,5 +1,6 @@
 """Masks in PNG or TIFF, at any scale: class values with 255 for "not labelled", or colours."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -12,24 +13,29 @@ from numpy.typing import NDArray
 from histoloop.errors import LabelFileError
 from histoloop.geometry import Box, Bytes, Grid
 from histoloop.labels.classes import UNKNOWN
-from histoloop.labels.formats.contents import Place
+from histoloop.labels.formats.contents import Place, legend_in
 from histoloop.labels.formats.mask_file import open_mask
 from histoloop.labels.formats.painted import REACH, Palette
 from histoloop.labels.matching import Matcher
 from histoloop.slides.slide import Slide
+
+log = logging.getLogger(__name__)
+
+_TILE = 128  # The usual sizes of tile are multiples of it.
 
 
 class Mask:
     """A mask file stretched over its slide, or laid at a crop's place.
 
     A TIFF is read only where it is asked for. `model` is the id of the model that made it, if it
-    is a map that histoloop wrote.
+    is a map that histoloop wrote. `legend` has the class names that such a file records.
     """
 
     def __init__(self, path: Path, slide: Slide, place: Place | None = None) -> None:
         self.path = path
         with self._reading():
-            width, height, self._read, self.model, self._table = open_mask(path)
+            width, height, self._read, notes, self._table = open_mask(path)
+        self.model, self.legend = notes.get("model"), legend_in(notes)
         if place:
             self.grid = Grid(height, width, place.downsample, place.downsample, place.x, place.y)
         else:
@@ -60,12 +66,14 @@ class Mask:
             colors = [self._palette.colors[value] for value in values]
             matched = matcher.match(colors, self.path, self._palette.minor)
             return {value: matched[color] for value, color in zip(values, colors, strict=True)}
-        if self._read_by_color(matcher):
-            names = {v: v if matcher.is_mapped(v) else self._colors.get(v) for v in values}
-            matched = matcher.match([n for n in names.values() if n is not None], self.path)
-            return {value: None if name is None else matched[name] for value, name in names.items()}
-        matched = matcher.match(values, self.path)
-        return {value: matched[value] for value in values}
+        said: dict[int, str | int | None]
+        if not self.legend and self._read_by_color(matcher):
+            said = {v: self._colors.get(v) for v in values}
+        else:  # Names come before values, which another project may have given otherwise.
+            said = {v: self.legend.get(v, v) for v in values}
+        said |= {v: v for v in values if matcher.is_mapped(v)}
+        matched = matcher.match([name for name in said.values() if name is not None], self.path)
+        return {value: None if name is None else matched[name] for value, name in said.items()}
 
     def _read_by_color(self, matcher: Matcher) -> bool:
         """A palette's entry, or a grey, is both a number and a colour. Which of them was meant?"""
@@ -146,6 +154,8 @@ class Mask:
 def _frame_of(path: Path, width: int, height: int, slide: Slide) -> Box:
     for frame in (slide.box, slide.scan.scanned):  # QuPath's masks cover only the scanned area.
         if _same_shape(frame, width, height):
+            if min(width - frame.width, height - frame.height) > 1:
+                _doubt_padding(path, width, height, frame)
             return frame
     raise LabelFileError(
         f"{path.name} is {width} × {height} px, which is not the shape of {slide.name} "
@@ -153,6 +163,20 @@ def _frame_of(path: Path, width: int, height: int, slide: Slide) -> Box:
         "Export a mask of the whole slide, at any scale. If it is of a crop, import a CSV list "
         "with its path, slide, x, y and um_per_px."
     )
+
+
+def _doubt_padding(path: Path, width: int, height: int, frame: Box) -> None:
+    """A mask with more pixels than its slide is either finer, or has a margin."""
+    cause = (
+        f"{path.name} is {width} × {height} px, which is larger than its slide "
+        f"({frame.width} × {frame.height} px)"
+    )
+    if width % _TILE == height % _TILE == 0 and width % frame.width:
+        raise LabelFileError(
+            f"{cause}, and looks padded to whole tiles.\nCut the padding off, or import a CSV "
+            "list with its path, slide, x, y and um_per_px."
+        )
+    log.warning("%s, and is shrunk to fit. If it has padding, cut that off first.", cause)
 
 
 def _same_shape(box: Box, width: int, height: int) -> bool:

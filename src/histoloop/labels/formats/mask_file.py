@@ -1,6 +1,5 @@
 """Opening the PNG or TIFF file of a mask."""
 
-import re
 import weakref
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +16,7 @@ class MaskFile(NamedTuple):
     width: int
     height: int
     read: Callable[[Box], NDArray[Any]]
-    model: str | None
+    notes: dict[str, str]  # Empty unless histoloop wrote it.
     colors: dict[int, str]  # Its palette, less the transparent entries.
 
 
@@ -39,7 +38,7 @@ def _open_png(path: Path) -> MaskFile:
         if image.format != "PNG":
             raise ValueError("it is a JPEG, whose compression changes class values")
         samples, table = np.atleast_3d(np.asarray(image)), {}
-        model = image.info.get("model") if "histoloop" in image.info else None
+        notes = {str(k): str(v) for k, v in image.info.items()} if "histoloop" in image.info else {}
         # A palette's entries, or one value or colour, can be transparent with no alpha channel.
         if image.mode == "P":
             image.apply_transparency()
@@ -50,11 +49,12 @@ def _open_png(path: Path) -> MaskFile:
         elif "transparency" in image.info:
             samples = np.dstack([samples, (samples != image.info["transparency"]).any(axis=2)])
     height, width, _ = samples.shape
-    return MaskFile(width, height, lambda b: samples[b.y : b.bottom, b.x : b.right], model, table)
+    return MaskFile(width, height, lambda b: samples[b.y : b.bottom, b.x : b.right], notes, table)
 
 
 def _open_tiff(path: Path) -> MaskFile:
     import tifffile
+    from defusedxml.ElementTree import fromstring
 
     from histoloop.slides.tiff_plane import TiffPlane
 
@@ -71,6 +71,7 @@ def _open_tiff(path: Path) -> MaskFile:
         file.close()
         raise
     weakref.finalize(plane, file.close)
-    notes = dict(re.findall(r'<M K="(\w+)">(\w+)', file.ome_metadata or ""))
-    model = notes.get("model") if "histoloop" in notes else None
-    return MaskFile(plane.width, plane.height, plane.read, model, table)
+    xml = file.ome_metadata or ""
+    pairs = fromstring(xml).iterfind(".//{*}M") if 'K="histoloop"' in xml else ()
+    notes = {pair.get("K", ""): pair.text or "" for pair in pairs}
+    return MaskFile(plane.width, plane.height, plane.read, notes, table)
