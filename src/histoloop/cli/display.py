@@ -111,6 +111,8 @@ def would_import(results: Sequence[Imported]) -> None:
         imported([result])
         if result.read_as:
             print("  " + some([f"{name!r} is {to}" for name, to in result.read_as.items()], 20))
+        if result.downsample:
+            print(f"  Each of its pixels is {result.downsample:.4g} of the slide's across.")
         if result.picture:
             print(f"  {result.picture}")
     print("Nothing was imported. Check the pictures, then run this again without --dry-run.")

@@ -35,6 +35,7 @@ _DOUBTS = {
     "unfamiliar": "Unlike any slide that was labelled: %s. Check those maps, or label there.",
     "unread": "Part of the file cannot be decoded, as slide_unread_mm2 says: %s.",
     "eosin": "What counts as DAB looks like eosin on: %s. See the pictures.",
+    "grey": "With no colour, so that DAB cannot be measured and is blank: %s.",
     "coarse": "Scanned too coarsely for the DAB scale, and so measured at their own: %s. "
     "To compare slides, pass the coarsest as --dab-um-per-px.",
 }
@@ -99,6 +100,7 @@ def measure(
                     load, signs["unread"] = found.load, bool(rows[0]["slide_unread_mm2"])
                 if dab:
                     signs["eosin"] = bool(load and load.is_eosin)
+                    signs["grey"] = bool(load and load.is_grey)
                     signs["coarse"] = entry.slide.um_per_px * (1 - SCALE_TOLERANCE) > dab.um_per_px
                 for sign in filter(signs.get, signs):
                     doubts[sign].append(entry.name)

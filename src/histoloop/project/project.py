@@ -15,7 +15,7 @@ from histoloop.geometry import Box
 from histoloop.labels.classes import TissueClass
 from histoloop.labels.history import Purpose, Source
 from histoloop.maps.cleaning import CleanUp
-from histoloop.measurements.dab import Dab
+from histoloop.measurements.dab import Dab, rule_of
 from histoloop.methods import DEFAULT_METHOD
 from histoloop.progress import progress
 from histoloop.project import (
@@ -456,7 +456,7 @@ class Project:
         model = None if from_labels else self.model(round)
         position = self.model(round).card.log_position if from_labels and round else None
         subjects = Subjects(workspace, workspace.log.snapshot(position), model, clean_up, device)
-        rule = dab if isinstance(dab, Dab) else Dab() if dab or preview else None
+        rule = rule_of(dab, preview)
         return measure(
             subjects, out, slides, split, rule, preview, points, _names(islands), overwrite
         )
