@@ -21,6 +21,8 @@ from histoloop.slides.slide import Pixels, Scan
 # and a damaged tile costs only the blocks that it touches.
 _BLOCK = 256
 _CACHED_BLOCKS = 512
+# Opening a slide costs several tiles' time, and each reader of a server looks at another.
+_FILES_OPEN_TO_VIEW, _FILES_WITH_PIXELS = 12, 2
 _MOST_SOURCE_SIDE = 2048
 # A level this much coarser than asked for is used: a finer one has up to 16 times the pixels.
 _LEVEL_TOLERANCE = 1.05
@@ -35,7 +37,7 @@ def count_scenes(path: Path) -> int:
 def describe(path: Path, scene: int) -> Scan:
     if scene > (scenes := survey(path)):
         raise SlideError(f"{path.name} has no scene {scene}.\nIt has {count(scenes, 'scene')}.")
-    _open.cache_clear()  # Its other files may have changed.
+    _files.clear()  # Its other files may have changed.
     file = _SlideFile(path, scene)
     full = file.backend.levels[0]
     if min(full.width, full.height) < 1 or full.width * full.height > _MOST_PIXELS:
@@ -51,7 +53,7 @@ def describe(path: Path, scene: int) -> Scan:
 
 
 def read(path: Path, scan: Scan, grid: Grid, quick: bool) -> Pixels:
-    file = _open(path, stamp(path), scan.scene)
+    file = _open(path, scan.scene, _FILES_OPEN_TO_VIEW if quick else _FILES_WITH_PIXELS)
     if file.fingerprint != scan.fingerprint:
         raise SlideError(f"{path.name} changed while it was being read.\nRun the command again.")
     return file.read(grid, quick)
@@ -94,7 +96,7 @@ class _SlideFile:
         self.fingerprint = of_scene(fingerprint(path), scene)
         self.backend = self._open_backend()
         self._to_srgb = _srgb_transform(self.backend.icc_profile)
-        self._block = lru_cache(_CACHED_BLOCKS)(self._decode_block)
+        self.block = lru_cache(_CACHED_BLOCKS)(self._decode_block)
 
     def read(self, grid: Grid, quick: bool = False) -> Pixels:
         level = best_level(self.backend.levels, min(grid.step_x, grid.step_y))
@@ -140,7 +142,7 @@ class _SlideFile:
         for i, j in np.ndindex(failed.shape):
             target = canvas[i * _BLOCK : (i + 1) * _BLOCK, j * _BLOCK : (j + 1) * _BLOCK]
             try:
-                block = self._block(index, lefts[j], tops[i])
+                block = self.block(index, lefts[j], tops[i])
                 target[: block.shape[0], : block.shape[1]] = block
             except SlideError:
                 raise
@@ -176,10 +178,20 @@ class _SlideFile:
             ) from None
 
 
-@lru_cache(2)
-def _open(path: Path, stamp: str, scene: int) -> _SlideFile:
-    """`stamp` is part of the cache's key, so that a changed file is opened anew."""
-    return _SlideFile(path, scene)
+# By path, stamp and scene, so that a changed file is opened anew. The last used is last.
+_files: dict[tuple[Path, str, int], _SlideFile] = {}
+
+
+def _open(path: Path, scene: int, most: int) -> _SlideFile:
+    key = path, stamp(path), scene
+    _files[key] = _files.pop(key, None) or _SlideFile(path, scene)
+    for age, (other, file) in enumerate(reversed(list(_files.items()))):
+        if age >= _FILES_WITH_PIXELS:
+            file.block.cache_clear()
+            # A backend with no pyramid may hold all its pixels.
+            if age >= most or len(file.backend.levels) == 1:
+                del _files[other]
+    return _files[key]
 
 
 def _srgb_transform(icc_profile: bytes | None) -> ImageCms.ImageCmsTransform | None:

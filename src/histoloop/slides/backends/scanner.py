@@ -15,12 +15,15 @@ from histoloop.slides.backends import pyramid
 from histoloop.slides.backends.tiff_headers import check_tiff
 from histoloop.slides.companions import MOST_KEY_BYTES, head, mirax_keys, needed_by_keys, open_tiff
 
+_TILES = openslide.OpenSlideCache(2**25)  # Or each open slide would have one of this size.
+
 
 class ScannerBackend:
     def __init__(self, path: Path, scene: int) -> None:
         if scene:
             raise ValueError("OpenSlide does not tell scenes apart")
         self._slide = openslide.OpenSlide(path)
+        self._slide.set_cache(_TILES)
         properties = self._slide.properties
         if properties["openslide.vendor"] == "generic-tiff":
             with open_tiff(path) as file:
