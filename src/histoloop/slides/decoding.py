@@ -22,7 +22,7 @@ from histoloop.slides.slide import Pixels, Scan
 _BLOCK = 256
 _CACHED_BLOCKS = 512
 # Opening a slide costs several tiles' time, and each reader of a server looks at another.
-_FILES_OPEN_TO_VIEW, _FILES_WITH_PIXELS = 12, 2
+_OPEN_FILES, _FILES_WITH_PIXELS = 12, 2
 _MOST_SOURCE_SIDE = 2048
 # A level this much coarser than asked for is used: a finer one has up to 16 times the pixels.
 _LEVEL_TOLERANCE = 1.05
@@ -53,7 +53,7 @@ def describe(path: Path, scene: int) -> Scan:
 
 
 def read(path: Path, scan: Scan, grid: Grid, quick: bool) -> Pixels:
-    file = _open(path, scan.scene, _FILES_OPEN_TO_VIEW if quick else _FILES_WITH_PIXELS)
+    file = _open(path, scan.scene)
     if file.fingerprint != scan.fingerprint:
         raise SlideError(f"{path.name} changed while it was being read.\nRun the command again.")
     return file.read(grid, quick)
@@ -182,14 +182,13 @@ class _SlideFile:
 _files: dict[tuple[Path, str, int], _SlideFile] = {}
 
 
-def _open(path: Path, scene: int, most: int) -> _SlideFile:
+def _open(path: Path, scene: int) -> _SlideFile:
     key = path, stamp(path), scene
     _files[key] = _files.pop(key, None) or _SlideFile(path, scene)
     for age, (other, file) in enumerate(reversed(list(_files.items()))):
         if age >= _FILES_WITH_PIXELS:
             file.block.cache_clear()
-            # A backend with no pyramid may hold all its pixels.
-            if age >= most or len(file.backend.levels) == 1:
+            if age >= _OPEN_FILES or not getattr(file.backend, "shares_cache", False):
                 del _files[other]
     return _files[key]
 

@@ -19,6 +19,8 @@ _TILES = openslide.OpenSlideCache(2**25)  # Or each open slide would have one of
 
 
 class ScannerBackend:
+    shares_cache = True  # So it holds no pixels of its own, and many can stay open.
+
     def __init__(self, path: Path, scene: int) -> None:
         if scene:
             raise ValueError("OpenSlide does not tell scenes apart")
