@@ -9,6 +9,7 @@ from typer import Argument, Option, Typer
 import histoloop
 from histoloop.cli.display import batch
 from histoloop.cli.options import (
+    Cluster,
     Device,
     OnlySplit,
     Overwrite,
@@ -67,6 +68,7 @@ def measure(
     smallest_island: SmallestIsland = 0,
     smallest_hole: SmallestHole = 0,
     overwrite: Overwrite = False,
+    cluster: Cluster = None,
 ) -> None:
     """Write one table by slide and class: areas and islands, and if asked, DAB and points."""
     given: dict[str, Any] = {
@@ -92,6 +94,7 @@ def measure(
             smallest_island_um2=smallest_island,
             smallest_hole_um2=smallest_hole,
             overwrite=overwrite,
+            cluster=cluster,
         ),
         _show,
     )

@@ -9,6 +9,7 @@ import histoloop
 from histoloop.cli import display
 from histoloop.cli.display import batch
 from histoloop.cli.options import (
+    Cluster,
     Count,
     Device,
     Formats,
@@ -50,6 +51,7 @@ def segment(
     smallest_island: SmallestIsland = 0,
     smallest_hole: SmallestHole = 0,
     overwrite: Overwrite = False,
+    cluster: Cluster = None,
 ) -> None:
     """Write each slide's map (OME-TIFF by default), an overlay picture, and areas.csv."""
     if not source.exists():
@@ -65,6 +67,7 @@ def segment(
         "smallest_island_um2": smallest_island,
         "smallest_hole_um2": smallest_hole,
         "overwrite": overwrite,
+        "cluster": cluster,
     }
 
     def run() -> "Segmented":

@@ -9,6 +9,7 @@ import histoloop
 from histoloop.cli import display
 from histoloop.cli.display import batch
 from histoloop.cli.options import (
+    Cluster,
     Device,
     Json,
     Overwrite,
@@ -113,10 +114,13 @@ def embed(
         bool, Option("--anew", help="Choose the features again, from today's training slides.")
     ] = False,
     overwrite: Overwrite = False,
+    cluster: Cluster = None,
 ) -> None:
     """Read the slides through the encoder, once. Other commands do this when they need to."""
     batch(
-        lambda: histoloop.Project(project).embed(device, out=out, anew=anew, overwrite=overwrite),
+        lambda: histoloop.Project(project).embed(
+            device, out=out, anew=anew, overwrite=overwrite, cluster=cluster
+        ),
         lambda names: print(f"{count(len(names), 'slide')} embedded."),
     )
 

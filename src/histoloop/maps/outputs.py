@@ -23,6 +23,7 @@ class OutputFolder:
             raise HistoloopError(f"{self.path} is a file.\nGive a folder to write into.")
         self._slides = [name for slide in slides for name in (slide, slide.resolve())]
         self._written = written_by_histoloop(self.path)
+        self._new: set[str] = set()
 
     def is_ours(self, name: str) -> bool:
         """True if this file is there just as histoloop wrote it."""
@@ -64,4 +65,9 @@ class OutputFolder:
                 record.flush()
                 os.fsync(record.fileno())
             self._written.setdefault(name, set()).add(digest)
+        self._new.add(name)
         return self.path / name
+
+    def just_written(self, names: Iterable[str]) -> list[Path]:
+        """Those of these files that `write` has made."""
+        return [self.path / name for name in names if name in self._new]

@@ -5,15 +5,12 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import safetensors.numpy
 
 from histoloop.encoders.embedded import EmbeddedSlide
 from histoloop.encoders.space import FeatureSpace
 from histoloop.errors import HistoloopError, SlideError, count
 from histoloop.files import locked
-from histoloop.geometry import Flags, Grid
-from histoloop.labels.coverage import Outline
 from histoloop.labels.shapes import Layer
 from histoloop.progress import part_of, progress
 from histoloop.project.catalog import Catalog
@@ -21,8 +18,9 @@ from histoloop.project.database import Database, insert
 from histoloop.project.entry import Entry
 from histoloop.project.label_log import Labels
 from histoloop.project.settings import SETTINGS_FILE, Settings
+from histoloop.project.sight import Sight
 from histoloop.project.splits import leaked, spread
-from histoloop.slides.glass import glass_file, glass_grids
+from histoloop.slides.glass import glass_file
 from histoloop.slides.tissue import TissueSlide
 
 log = logging.getLogger(__name__)
@@ -77,6 +75,12 @@ class Cohort:
                 )
             return self._fit_space(device or self._settings.device)
 
+    def sight(self, entry: Entry, labels: Labels, skip_glass: bool | None = None) -> Sight:
+        skip_glass = self._settings.skip_glass if skip_glass is None else skip_glass
+        glass, layer = self.glass_class(labels), _trained_on(entry, labels)
+        tissue = [p for c, polygons in layer.items() if c > 0 and c != glass for p in polygons]
+        return Sight(entry.slide, self.cache, skip_glass, tissue)
+
     def open(
         self, entry: Entry, space: FeatureSpace, labels: Labels, skip_glass: bool | None = None
     ) -> EmbeddedSlide:
@@ -89,22 +93,25 @@ class Cohort:
             same_labels = old_layer is layer or not (layer or old_layer)
             if old_key == key and same_labels and slide.store.is_current():
                 return slide
-        labelled = _tissue_cells(layer, self.glass_class(labels), space.tiling.cells(entry.slide))
-        slide = EmbeddedSlide(entry.slide, space, self.cache, skip_glass, labelled)
+        slide = self.sight(entry, labels, skip_glass).with_features(space)
         self._opened[entry.id] = key, layer, slide
         return slide
 
     def tissue(self, entry: Entry, labels: Labels, skip_glass: bool | None = None) -> TissueSlide:
         """Like `open`, for a method that uses no features."""
-        skip_glass = self._settings.skip_glass if skip_glass is None else skip_glass
-        grid, layer = glass_grids(entry.slide)[1], _trained_on(entry, labels)
-        labelled = _tissue_cells(layer, self.glass_class(labels), grid)
-        return TissueSlide(entry.slide, grid, self.cache, skip_glass, labelled)
+        return self.sight(entry, labels, skip_glass).open(None)
 
     def peek(self, entry: Entry, space: FeatureSpace, labels: Labels) -> EmbeddedSlide | None:
         """Like `open`, but None where that would have to read the slide."""
         unseen = self._settings.skip_glass and not glass_file(entry.slide, self.cache).exists()
         return None if unseen else self.open(entry, space, labels)
+
+    def finished(
+        self, entry: Entry, space: FeatureSpace, labels: Labels, retry_unread: bool
+    ) -> EmbeddedSlide | None:
+        """The slide, if it has no tiles left to encode."""
+        slide = self.peek(entry, space, labels)
+        return slide if slide and not slide.tiles_left(retry_unread) else None
 
     def embed(
         self,
@@ -112,26 +119,21 @@ class Cohort:
         space: FeatureSpace,
         labels: Labels,
         device: str | None = None,
-        retry_unread: bool = False,
     ) -> tuple[dict[int, EmbeddedSlide], list[str]]:
         """The finished slides by id, and a message for each that could not be finished."""
         finished, waiting, failures = {}, [], []
         for entry in entries:
-            slide = self.peek(entry, space, labels)
-            if slide and not slide.tiles_left(retry_unread):
+            if slide := self.finished(entry, space, labels, retry_unread=False):
                 finished[entry.id] = slide
             else:
                 waiting.append(entry)
         waiting = embedding_order(waiting)
-        sizes = [space.tiling.cells(entry.slide) for entry in waiting]
-        weights = [grid.rows * grid.columns for grid in sizes]
+        weights = [embedding_weight(entry, space) for entry in waiting]
         with progress(f"Embedding {count(len(waiting), 'slide')}", sum(weights)) as advance:
             for entry, weight in zip(waiting, weights, strict=True):
                 try:
                     slide = self.open(entry, space, labels)
-                    slide.embed(
-                        device or self._settings.device, retry_unread, part_of(advance, weight)
-                    )
+                    slide.embed(device or self._settings.device, False, part_of(advance, weight))
                     finished[entry.id] = slide
                 except SlideError as error:
                     failures.append(str(error))
@@ -171,6 +173,12 @@ def embedding_order(entries: Sequence[Entry]) -> list[Entry]:
     return sorted(spread(entries), key=lambda entry: entry.split == "test")
 
 
+def embedding_weight(entry: Entry, space: FeatureSpace) -> int:
+    """A slide's part of a progress bar."""
+    grid = space.tiling.cells(entry.slide)
+    return grid.rows * grid.columns
+
+
 def training_slides(catalog: Catalog) -> list[Entry]:
     if entries := catalog.current("train"):
         return entries
@@ -182,14 +190,3 @@ def training_slides(catalog: Catalog) -> list[Entry]:
 def _trained_on(entry: Entry, labels: Labels) -> Layer:
     """Labels on a test slide must not change its map."""
     return labels.on(entry) if entry.split == "train" else {}
-
-
-def _tissue_cells(layer: Layer, glass_class: int | None, grid: Grid) -> Flags | None:
-    """The cells that labels give a class other than glass."""
-    polygons = [p for c, each in layer.items() if c > 0 and c != glass_class for p in each]
-    if not polygons:
-        return None
-    cells = np.zeros(grid.shape, bool)
-    rows, shares = Outline(polygons).shares_by_row(grid)
-    cells[rows] = shares > 0
-    return cells

@@ -1,6 +1,7 @@
 """Mapping slides with a project's model, cache and labels."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,12 +12,14 @@ from histoloop.labels.history import Purpose
 from histoloop.maps.cleaning import CleanUp
 from histoloop.maps.outputs import OutputFolder
 from histoloop.progress import Advance
+from histoloop.project.batches import workers_at
 from histoloop.project.catalog import find
 from histoloop.project.entry import Entry
 from histoloop.project.label_log import Labels
 from histoloop.project.model import Model
 from histoloop.project.opening import open_slides
 from histoloop.project.segmenting import Job, Segmented, write_maps
+from histoloop.project.sight import Sight
 from histoloop.project.slide_list import (
     SPLITS,
     Sources,
@@ -26,6 +29,7 @@ from histoloop.project.slide_list import (
     name_clash,
     same_name_key,
 )
+from histoloop.project.tasks import Needs
 from histoloop.project.workspace import Workspace
 from histoloop.slides.slide import Slide
 from histoloop.slides.tissue import TissueSlide
@@ -41,34 +45,54 @@ def output_folder(workspace: Workspace, out: PathLike, overwrite: bool) -> Outpu
 def job_for(
     workspace: Workspace,
     model: Model,
-    target: Entry | Slide,
+    entry: Entry,
     labels: Labels,
     device: str | None = None,
     for_scoring: bool = False,
     area: Box | None = None,
 ) -> Job:
-    """`target` is a slide of the project, or one from outside it.
-
-    Labels override the model, except in a map that is `for_scoring`.
-    """
+    """Labels override the model, except in a map that is `for_scoring`."""
 
     def make(advance: Advance) -> "Map":
-        slide = seen_by(workspace, model, target, labels)
-        reading = reading_of(labels, None if for_scoring or isinstance(target, Slide) else target)
+        slide = seen_by(workspace, model, entry, labels)
+        reading = reading_of(labels, None if for_scoring else entry)
         return model.map_of(slide, device or workspace.settings.device, advance, reading, area)
 
-    return Job(target if isinstance(target, Slide) else target.slide, make)
+    return Job(entry.slide, make)
 
 
-def seen_by(
-    workspace: Workspace, model: Model, target: Entry | Slide, labels: Labels
-) -> TissueSlide:
-    cohort, skip_glass = workspace.cohort, model.card.skip_glass and workspace.settings.skip_glass
-    if isinstance(target, Slide):
-        return model.view(target, cohort.cache, skip_glass)
+def seen_by(workspace: Workspace, model: Model, entry: Entry, labels: Labels) -> TissueSlide:
+    """The project keeps the slide open, for its next region."""
+    cohort, skip_glass = workspace.cohort, _skips_glass(workspace, model)
     if model.space:
-        return cohort.open(target, model.space, labels, skip_glass)
-    return cohort.tissue(target, labels, skip_glass)
+        return cohort.open(entry, model.space, labels, skip_glass)
+    return cohort.tissue(entry, labels, skip_glass)
+
+
+def batch_job(
+    workspace: Workspace,
+    model: Model,
+    target: Entry | Slide,
+    labels: Labels,
+    device: str | None,
+    reading: "Reading",
+) -> Job:
+    """A job with no tie to the database. `target` is a slide of the project, or any other."""
+    cohort, skip_glass = workspace.cohort, _skips_glass(workspace, model)
+    if isinstance(target, Slide):
+        sight = Sight(target, cohort.cache, skip_glass)
+    else:
+        sight = cohort.sight(target, labels, skip_glass)
+    device = device or workspace.settings.device
+    return Job(sight.slide, partial(_map, model, sight, device, reading))
+
+
+def _map(model: Model, sight: Sight, device: str, reading: "Reading", advance: Advance) -> "Map":
+    return model.map_of(sight.open(model.space), device, advance, reading)
+
+
+def _skips_glass(workspace: Workspace, model: Model) -> bool:
+    return model.card.skip_glass and workspace.settings.skip_glass
 
 
 def reading_of(labels: Labels, entry: Entry | None) -> "Reading":
@@ -88,6 +112,7 @@ def segment(
     device: str | None,
     overwrite: bool,
     clean_up: CleanUp,
+    cluster: str | None = None,
 ) -> Segmented:
     entries, labels = workspace.catalog.current(), workspace.log.snapshot()
     targets, failures = _targets(entries, as_paths(slides), slide_um_per_px)
@@ -98,10 +123,15 @@ def segment(
         raise HistoloopError(
             f"There are no {split or 'such'} slides to map.\nSee `histoloop status`."
         )
-    jobs = [job_for(workspace, model, target, labels, device) for target in targets]
+    jobs = []
+    for target in targets:
+        reading = reading_of(labels, None if isinstance(target, Slide) else target)
+        jobs.append(batch_job(workspace, model, target, labels, device, reading))
     protected = [entry.slide.path for entry in workspace.catalog.all()]
     folder = OutputFolder(out, overwrite, protected + [job.slide.path for job in jobs])
-    return write_maps(jobs, folder, formats, failures, clean_up)
+    needs = Needs(folder, workspace.cohort.cache, model.space)
+    with workers_at(cluster) as workers:
+        return write_maps(workers, jobs, needs, formats, failures, clean_up)
 
 
 def _targets(

@@ -4,33 +4,26 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
-from histoloop.errors import (
-    HistoloopError,
-    OutputError,
-    SlideError,
-    choose,
-    count,
-    finish_batch,
-    some,
-)
+from histoloop.errors import HistoloopError, choose, count, finish_batch, some
 from histoloop.files import PathLike
-from histoloop.measurements.dab import SCALE_TOLERANCE, Dab
-from histoloop.measurements.rows import Cells, class_rows, island_columns, island_rows
-from histoloop.measurements.slide import measure_slide
-from histoloop.progress import part_of, progress
+from histoloop.measurements.dab import Dab
+from histoloop.measurements.rows import Cells, island_columns
+from histoloop.project.batches import run_batch, workers_at
 from histoloop.project.catalog import find
 from histoloop.project.entry import Entry
 from histoloop.project.measurement_files import ISLANDS, MeasurementFiles
 from histoloop.project.point_files import PointFiles
 from histoloop.project.slide_list import SPLITS, Sources, Split, as_paths
+from histoloop.project.slide_rows import Request, slide_rows
 from histoloop.project.subjects import Subjects
+from histoloop.project.tasks import Needs, Task
 
 log = logging.getLogger(__name__)
 
 _ABOUT = ("slide", "patient", "site", "group", "split")
-_MAPPING_SHARE = 0.3
 _DOUBTS = {
     "unfamiliar": "Unlike any slide that was labelled: %s. Check those maps, or label there.",
     "unread": "Part of the file cannot be decoded, as slide_unread_mm2 says: %s.",
@@ -60,6 +53,7 @@ def measure(
     points: Sources,
     islands: Sequence[str],
     overwrite: bool,
+    cluster: str | None = None,
 ) -> Measured:
     workspace, labels, model = subjects.workspace, subjects.labels, subjects.model
     entries = workspace.catalog.current()
@@ -77,35 +71,30 @@ def measure(
     files = None if out is None else MeasurementFiles(workspace, Path(out).expanduser(), overwrite)
     if files and not preview:
         files.check(bool(chosen))
-    given = PointFiles(points, entries, wanted) if points else None
+    pictures = files.pictures if dab and files else None
+    needs = Needs(
+        pictures, workspace.cohort.cache if model else None, model.space if model else None
+    )
+    with workers_at(cluster) as workers:
+        given = PointFiles(points, entries, wanted) if points else None
+        request = Request(dab, preview, chosen, given.kinds if given else None)
+        tasks = []
+        for entry in wanted:
+            own = given.by_slide.get(entry.name) if given else None
+            tasks.append(Task(entry.slide, partial(slide_rows, subjects.of(entry), request, own)))
+        found, failed = run_batch(workers, f"Measuring {count(len(tasks), 'slide')}", tasks, needs)
     made_by: Cells = {"model": model.id if model else None, "label_edits": labels.position}
     made_by |= {"clean_up": str(subjects.clean_up)} if subjects.clean_up else {}
-    result, failures, doubts = Measured(), given.failures if given else [], defaultdict(list)
-    with progress(f"Measuring {count(len(wanted), 'slide')}", len(wanted)) as advance:
-        for entry in wanted:
-            try:
-                subject, unfamiliar = subjects.of(entry, part_of(advance, _MAPPING_SHARE))
-                load, signs = None, {"unfamiliar": unfamiliar}
-                if not preview:
-                    own = given.by_slide.get(entry.name) if given else None
-                    rest = part_of(advance, 1 - _MAPPING_SHARE)
-                    found = measure_slide(subject, dab, own, chosen, rest)
-                    about: Cells = {"slide": entry.name} | {
-                        k: getattr(entry, k) for k in _ABOUT[1:]
-                    }
-                    rows = class_rows(subject, found, dab, given.kinds if given else None)
-                    result.rows.extend(about | row | made_by for row in rows)
-                    result.islands.extend(about | row for row in island_rows(subject, found))
-                    load, signs["unread"] = found.load, bool(rows[0]["slide_unread_mm2"])
-                if dab:
-                    signs["eosin"] = bool(load and load.is_eosin)
-                    signs["coarse"] = entry.slide.um_per_px * (1 - SCALE_TOLERANCE) > dab.um_per_px
-                for sign in filter(signs.get, signs):
-                    doubts[sign].append(entry.name)
-                if dab and files:
-                    result.pictures.append(files.picture(subject, dab, load))
-            except (SlideError, OutputError) as error:
-                failures.append(str(error))
+    result, failures = Measured(), (given.failures if given else []) + failed
+    by_name, doubts = {entry.name: entry for entry in wanted}, defaultdict(list)
+    for each in found:
+        entry = by_name[each.slide]
+        about: Cells = {"slide": entry.name} | {k: getattr(entry, k) for k in _ABOUT[1:]}
+        result.rows.extend(about | row | made_by for row in each.rows)
+        result.islands.extend(about | row for row in each.islands)
+        result.pictures.extend(pictures.just_written(each.pictures) if pictures else [])
+        for sign in each.doubts:
+            doubts[sign].append(entry.name)
     for sign, names in doubts.items():
         log.warning(_DOUBTS[sign], some(names))
     if files and result.rows:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -23,10 +24,12 @@ from histoloop.maps.outputs import OutputFolder
 from histoloop.methods import Predictor, method_named
 from histoloop.methods.card import MODEL_FORMAT, Card
 from histoloop.progress import Advance, part_of, progress
+from histoloop.project.batches import workers_at
 from histoloop.project.opening import open_slides
 from histoloop.project.segmenting import Job, Segmented, write_maps
+from histoloop.project.sight import Sight
 from histoloop.project.slide_list import Sources, list_slides
-from histoloop.slides.glass import glass_grids
+from histoloop.project.tasks import Needs
 from histoloop.slides.slide import Slide
 from histoloop.slides.tissue import TissueSlide
 
@@ -44,6 +47,10 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {self.id} of round {self.card.round}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It travels as it is saved, with no tie to this computer's GPU."""
+        return _assembled, (self.card, self.space, self.predictor.arrays())
 
     @property
     def id(self) -> str:
@@ -66,8 +73,7 @@ class Model:
             own = {k.removeprefix(_PREFIX): a for k, a in arrays.items() if k.startswith(_PREFIX)}
             if card.id != model_id(space, card.settings, own):
                 raise ValueError("its weights are damaged")
-            predictor = method_named(card.method).load(own, card.settings, card.region_um)
-            return cls(card, space, predictor)
+            return _assembled(card, space, own)
 
     def to_bytes(self) -> bytes:
         arrays = self.space.to_saved()[1] if self.space else {}
@@ -86,7 +92,7 @@ class Model:
         """Map any slide. `slide_um_per_px` is for a file that lacks a plausible pixel size."""
         slide = slide if isinstance(slide, Slide) else Slide.open(slide, slide_um_per_px)
         with progress(f"Mapping {slide.name}", 1) as advance:
-            return self._job(slide, device).make(advance)
+            return self._map_alone(slide, device, advance)
 
     def segment_to(
         self,
@@ -99,19 +105,20 @@ class Model:
         smallest_island_um2: float = 0,
         smallest_hole_um2: float = 0,
         overwrite: bool = False,
+        cluster: str | None = None,
     ) -> Segmented:
         """Write maps, overlays and areas.csv for slide files, folders or lists."""
         clean_up = CleanUp(smallest_island_um2, smallest_hole_um2)
-        opened, failures = open_slides(list_slides(slides), slide_um_per_px)
-        jobs = [self._job(item.slide, device) for item in opened]
-        folder = OutputFolder(out, overwrite, [job.slide.path for job in jobs])
-        return write_maps(jobs, folder, formats, failures, clean_up)
+        with workers_at(cluster) as workers:
+            opened, failures = open_slides(list_slides(slides), slide_um_per_px)
+            jobs = [Job(o.slide, partial(self._map_alone, o.slide, device)) for o in opened]
+            folder = OutputFolder(out, overwrite, [job.slide.path for job in jobs])
+            needs = Needs(folder, None, self.space)
+            return write_maps(workers, jobs, needs, formats, failures, clean_up)
 
     def view(self, slide: Slide, cache: Path, skip_glass: bool) -> TissueSlide:
         """A slide with no labels, as this model's method sees it."""
-        if self.space:
-            return EmbeddedSlide(slide, self.space, cache, skip_glass)
-        return TissueSlide(slide, glass_grids(slide)[1], cache, skip_glass)
+        return Sight(slide, cache, skip_glass).open(self.space)
 
     def map_of(
         self,
@@ -129,17 +136,18 @@ class Model:
             advance = part_of(advance, 0)
         return Map(slide, self.predictor.on(device), self.card, advance, reading, area)
 
-    def _job(self, slide: Slide, device: str) -> Job:
-        def make(advance: Advance) -> "Map":
-            # With no project there is nowhere that features of a patient's slide should stay.
-            with TemporaryDirectory(prefix="histoloop-") as cache:
-                try:
-                    seen = self.view(slide, Path(cache), self.card.skip_glass)
-                    return self.map_of(seen, device, advance)
-                finally:
-                    release_maps()
+    def _map_alone(self, slide: Slide, device: str, advance: Advance) -> "Map":
+        # With no project there is nowhere that features of a patient's slide should stay.
+        with TemporaryDirectory(prefix="histoloop-") as cache:
+            try:
+                seen = self.view(slide, Path(cache), self.card.skip_glass)
+                return self.map_of(seen, device, advance)
+            finally:
+                release_maps()
 
-        return Job(slide, make)
+
+def _assembled(card: Card, space: FeatureSpace | None, arrays: dict[str, NDArray[Any]]) -> Model:
+    return Model(card, space, method_named(card.method).load(arrays, card.settings, card.region_um))
 
 
 def read_card(path: Path) -> Card:

@@ -3,14 +3,17 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from histoloop.errors import OutputError, SlideError, count, finish_batch, some
+from histoloop.errors import BatchError, OutputError, SlideError, count, finish_batch, some
 from histoloop.labels.formats import MAP_WRITERS, writers_for
 from histoloop.maps.cleaning import CleanUp
 from histoloop.maps.outputs import OutputFolder
-from histoloop.progress import Advance, part_of, progress
+from histoloop.progress import Advance, part_of
+from histoloop.project.batches import Workers, run_batch
+from histoloop.project.tasks import Needs, Task
 from histoloop.slides.slide import Slide
 
 if TYPE_CHECKING:
@@ -33,9 +36,17 @@ class Segmented:
     unfamiliar: list[str]  # The slides that are unlike any that the model's labels came from.
 
 
+class Mapped(NamedTuple):
+    slide: str
+    areas: dict[str, float]
+    made_by: str
+    is_unfamiliar: bool
+
+
 def write_maps(
+    workers: Workers,
     jobs: Sequence[Job],
-    folder: OutputFolder,
+    needs: Needs,
     formats: Sequence[str],
     failures: Sequence[str],
     clean_up: CleanUp,
@@ -45,42 +56,30 @@ def write_maps(
     With no format, there is only the table.
     """
     from histoloop.maps.areas import AREAS_FILE, AreaTable
-    from histoloop.maps.overlay import OVERLAY_ENDING, scan_in
+    from histoloop.maps.overlay import OVERLAY_ENDING
 
+    folder = needs.folder
+    assert folder
     endings = [writer.ending for writer in writers_for("maps", formats, MAP_WRITERS)]
     endings += [OVERLAY_ENDING] * bool(formats)
     folder.check(AREAS_FILE)
-    result, failed = Segmented([], {}, []), list(failures)
-    with (
-        progress(f"Mapping {count(len(jobs), 'slide')}", len(jobs)) as advance,
-        AreaTable(folder) as table,
-    ):
-        for slide, make in jobs:
-            try:
-                for ending in endings:
-                    folder.check(slide.name + ending)
-                overlay = folder.path / (slide.name + OVERLAY_ENDING)
-                if (
-                    endings
-                    and not folder.overwrite
-                    and overlay.exists()
-                    and scan_in(overlay) != slide.scan.fingerprint
-                ):
-                    raise OutputError(
-                        f"{folder.path} has the map of another scan that is called {slide.name}.\n"
-                        "Write to another folder, or pass --overwrite to replace it."
-                    )
-                slide_map = make(part_of(advance, _EMBEDDING_SHARE if endings else 1))
-                slide_map = slide_map.cleaned(*astuple(clean_up))
-                result.unfamiliar.extend([slide.name] * slide_map.is_unfamiliar)
-                result.areas[slide.name] = slide_map.areas()
-                made_by = slide_map.provenance["model"] + f" less {clean_up}" * bool(clean_up)
-                table.add(slide.name, result.areas[slide.name], made_by)
-                for ending in endings:
-                    result.files.append(slide_map.write(folder, slide.name + ending))
-                    advance((1 - _EMBEDDING_SHARE) / len(endings))
-            except (SlideError, OutputError) as error:
-                failed.append(str(error))
+    tasks, refused = [], []
+    for job in jobs:
+        try:
+            _check(folder, job.slide, endings)
+            tasks.append(Task(job.slide, partial(_write_map, job, endings, clean_up)))
+        except OutputError as error:
+            refused.append(str(error))
+    with AreaTable(folder) as table:
+        mapped, failed = run_batch(
+            *(workers, f"Mapping {count(len(tasks), 'slide')}", tasks, needs),
+            lambda each: table.add(each.slide, each.areas, each.made_by),
+        )
+    result = Segmented(
+        folder.just_written(each.slide + ending for each in mapped for ending in endings),
+        {each.slide: each.areas for each in mapped},
+        [each.slide for each in mapped if each.is_unfamiliar],
+    )
     others = {writer.ending for writer in MAP_WRITERS.values()} - set(endings)
     earlier = sorted(name + ending for name in result.areas for ending in others)
     if earlier := [name for name in earlier if (folder.path / name).exists()]:
@@ -92,4 +91,38 @@ def write_maps(
         )
     if result.areas:
         result.files.append(folder.path / AREAS_FILE)
-    return finish_batch(result, failed)
+    return finish_batch(result, [*failures, *refused, *failed])
+
+
+def _check(folder: OutputFolder, slide: Slide, endings: Sequence[str]) -> None:
+    from histoloop.maps.overlay import OVERLAY_ENDING, scan_in
+
+    for ending in endings:
+        folder.check(slide.name + ending)
+    overlay = folder.path / (slide.name + OVERLAY_ENDING)
+    if (
+        endings
+        and not folder.overwrite
+        and overlay.exists()
+        and scan_in(overlay) != slide.scan.fingerprint
+    ):
+        raise OutputError(
+            f"{folder.path} has the map of another scan that is called {slide.name}.\n"
+            "Write to another folder, or pass --overwrite to replace it."
+        )
+
+
+def _write_map(
+    job: Job, endings: Sequence[str], clean_up: CleanUp, folder: OutputFolder, advance: Advance
+) -> Mapped:
+    slide_map = job.make(part_of(advance, _EMBEDDING_SHARE if endings else 1))
+    slide_map = slide_map.cleaned(*astuple(clean_up))
+    made_by = slide_map.provenance["model"] + f" less {clean_up}" * bool(clean_up)
+    mapped = Mapped(job.slide.name, slide_map.areas(), made_by, slide_map.is_unfamiliar)
+    try:
+        for ending in endings:
+            slide_map.write(folder, job.slide.name + ending)
+            advance((1 - _EMBEDDING_SHARE) / len(endings))
+    except (SlideError, OutputError) as error:
+        raise BatchError([str(error)], mapped) from None
+    return mapped
