@@ -35,6 +35,12 @@ class Cluster:
         self.workers.append(self._start("worker", *options, **environment))
         return self.workers[-1]
 
+    def allow_deaths(self, most):
+        """How many workers may die under a task before Dask gives it up."""
+        self.client.run_on_scheduler(
+            lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", most)
+        )
+
     def stop_workers(self):
         while self.workers:
             _kill(self.workers.pop())

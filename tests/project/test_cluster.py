@@ -44,6 +44,7 @@ def empty(cluster):
     cluster.stop_workers()
     yield cluster
     cluster.stop_workers()
+    cluster.allow_deaths(3)
 
 
 def contents(folder):
@@ -231,13 +232,10 @@ def test_a_slide_that_kills_every_worker_fails_alone(project, empty, tmp_path):
     (tmp_path / "poison.py").write_text(
         "import os\n"
         "from histoloop.encoders.embedded import EmbeddedSlide as E\n"
-        "embed = E.embed\n"
-        "E.embed = lambda s, *a: os._exit(1) if s.slide.name == 'b' else embed(s, *a)\n"
+        "E.embed = lambda s, *a, f=E.embed: os._exit(1) if s.slide.name == 'b' else f(s, *a)\n"
     )
     # Dask now gives up at once on all that a dead worker held, the slides that waited included.
-    empty.client.run_on_scheduler(
-        lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0)
-    )
+    empty.allow_deaths(0)
     empty.add_worker("--preload", tmp_path / "poison.py")
 
     with pytest.raises(BatchError) as raised:
@@ -246,6 +244,32 @@ def test_a_slide_that_kills_every_worker_fails_alone(project, empty, tmp_path):
     [failure] = raised.value.failures
     assert failure.startswith("3 workers died while they worked on b.")
     assert raised.value.result == list("acd")
+
+
+def test_a_scheduler_that_dies_ends_the_command_with_a_message(project, tmp_path):
+    doomed = Cluster(tmp_path)
+    arguments = command("embed", project.folder, "--cluster", doomed.address)
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as embedding:
+        try:
+            assert "no workers" in embedding.stderr.readline()
+        finally:
+            doomed.stop()
+        assert embedding.stderr.read().startswith("error: The Dask scheduler has stopped")
+    assert embedding.returncode == 1
+
+
+@on_linux
+def test_weights_that_a_worker_cannot_see_are_named(trained, study, encoder, empty, monkeypatch):
+    shutil.rmtree(trained.folder / "cache")
+    monkeypatch.chdir(study)
+    empty.add_worker("--no-nanny", HISTOLOOP_HOME=str(study / "new home"))
+    monkeypatch.setenv("HISTOLOOP_ENCODER_FOLDER", str(OWN_DISK / "weights"))
+    encoder.rename(study / "weights")
+    try:
+        with pytest.raises(HistoloopError, match=r"cannot see the encoder's weights in .*weights"):
+            trained.embed(cluster=empty.address)
+    finally:
+        (study / "weights").rename(encoder)
 
 
 def test_an_address_with_no_scheduler_is_refused_before_any_work(project):

@@ -23,9 +23,9 @@ def embed(
     cluster: str | None = None,
 ) -> list[str]:
     cohort, settings = workspace.cohort, workspace.settings
-    entries, labels = workspace.catalog.current(), workspace.log.snapshot()
     device = device or settings.device
     with workers_at(cluster) as workers:
+        entries, labels = workspace.catalog.current(), workspace.log.snapshot()
         # The features are chosen on this computer, which may lack the workers' GPU.
         space, _ = cohort.space("auto" if cluster and device != "cpu" else device, anew)
         tasks = []

@@ -1,5 +1,6 @@
 """Running a batch on Dask distributed. Workers share the client's files, but not its database."""
 
+import logging
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -23,11 +24,22 @@ _EXAMPLE = "tcp://10.0.0.5:8786"
 @contextmanager
 def connected(address: str) -> Iterator["Workers"]:
     # A network's weights travel with each slide, which Dask would warn of.
-    with (
-        dask.config.set({"distributed.admin.large-graph-warning-threshold": "4GB"}),
-        _client(address) as client,
-    ):
-        yield partial(_run, client)
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "4GB"}):
+        client = _client(address)
+        try:
+            yield partial(_run, client)
+        finally:
+            _close(client)
+
+
+def _close(client: Client) -> None:
+    """Quietly: a client that has lost its scheduler logs a traceback as it closes."""
+    log = logging.getLogger("distributed.client")
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        client.close()
+    finally:
+        log.disabled = was_disabled
 
 
 def _client(address: str) -> Client:
@@ -44,7 +56,8 @@ def _client(address: str) -> Client:
         cause = str(error.__cause__ or error).strip().partition("\n")[0].rpartition(">: ")[2]
         raise HistoloopError(
             f"No Dask scheduler answers at {address} ({cause.rstrip('.') or 'it timed out'}).\n"
-            f"Check that it is running, and give the address that it printed, such as {_EXAMPLE}."
+            f"Check that it is running, and give the address that it printed, such as {_EXAMPLE}. "
+            "For a tls:// address, the environment must name your certificate."
         ) from None
 
 

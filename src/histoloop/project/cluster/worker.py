@@ -4,6 +4,7 @@ import logging
 import os
 import pickle
 import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -66,6 +67,10 @@ def carry_out(client_version: str, key: str, order: bytes) -> bytes:
         return pickle.dumps(OSError(error.errno, cause, error.filename))
     except _UnwantedError:
         return b""
+    except (MemoryError, ImportError):
+        raise  # The client says what to do.
+    except Exception:  # As text: where Dask cannot pickle an error, the client waits for ever.
+        return pickle.dumps(RuntimeError(f"On the worker {name}:\n{traceback.format_exc()}"))
     finally:
         release_maps()  # Dask counts mapped files against a worker's memory.
         _turn.release()
