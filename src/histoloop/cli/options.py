@@ -15,6 +15,10 @@ SlideScale = Annotated[
 Device = Annotated[
     str | None, Option(metavar="D", help="Where networks run: auto, cpu, cuda, cuda:N or mps.")
 ]
+Cluster = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Run on a Dask scheduler's workers: tcp://HOST:PORT."),
+]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
 Count = Annotated[
     int | None, Option("-n", metavar="N", help="Regions in a round: 8, or 4 if they are graded.")

@@ -5,10 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from histoloop.errors import HistoloopError, OutputError
-from histoloop.measurements.dab import Dab
-from histoloop.measurements.dab_load import Load
 from histoloop.measurements.rows import Cells
-from histoloop.measurements.subject import Subject
 from histoloop.project.mapping import output_folder
 from histoloop.project.workspace import Workspace
 from histoloop.tables import TABLE_ENDINGS, write_table
@@ -32,7 +29,7 @@ class MeasurementFiles:
             self._stem, self._endings = out.stem, [out.suffix]
             tables, pictures = out.parent, out.with_name(f"{out.stem}-pictures")
         self._tables = output_folder(workspace, tables, overwrite)
-        self._pictures = output_folder(workspace, pictures, overwrite)
+        self.pictures = output_folder(workspace, pictures, overwrite)
 
     def check(self, with_islands: bool) -> None:
         """Refuse now what would be refused after hours of work."""
@@ -41,12 +38,6 @@ class MeasurementFiles:
             self._tables.check(self._stem + ending)
             if with_islands:
                 self._tables.check(self._stem + ISLANDS + ending)
-
-    def picture(self, subject: Subject, dab: Dab, load: Load | None) -> Path:
-        from histoloop.measurements.dab_picture import DAB_ENDING, write_dab_picture
-
-        name = subject.slide.name + DAB_ENDING
-        return self._pictures.write(name, write_dab_picture, subject, dab, load)
 
     def write(
         self, tables: Mapping[str, tuple[Sequence[str], Sequence[Cells]]], failures: list[str]

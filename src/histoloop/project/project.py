@@ -154,13 +154,15 @@ class Project:
         out: PathLike | None = None,
         anew: bool = False,
         overwrite: bool = False,
+        cluster: str | None = None,
     ) -> list[str]:
         """Read the slides through the encoder. `out` gets pictures of what was skipped as glass.
 
-        `anew` first chooses the features again, from today's training slides.
+        `anew` first chooses the features again, from today's training slides. `cluster` is the
+        address of a Dask scheduler, whose workers then read the slides.
         """
         pictures = None if out is None else output_folder(self._workspace, out, overwrite)
-        return embedding.embed(self._workspace, device, pictures, anew)
+        return embedding.embed(self._workspace, device, pictures, anew, cluster)
 
     def suggest(
         self,
@@ -418,12 +420,13 @@ class Project:
         smallest_island_um2: float = 0,
         smallest_hole_um2: float = 0,
         overwrite: bool = False,
+        cluster: str | None = None,
     ) -> Segmented:
         """Write maps, overlays and areas.csv: of every slide, or of the names and paths given."""
         model, clean_up = self.model(round), CleanUp(smallest_island_um2, smallest_hole_um2)
         return segment(
             *(self._workspace, model, out, slides, split, formats),
-            *(slide_um_per_px, device, overwrite, clean_up),
+            *(slide_um_per_px, device, overwrite, clean_up, cluster),
         )
 
     def measure(
@@ -442,6 +445,7 @@ class Project:
         smallest_island_um2: float = 0,
         smallest_hole_um2: float = 0,
         overwrite: bool = False,
+        cluster: str | None = None,
     ) -> "Measured":
         """One table by slide and class. `out` is a folder, or a .csv or .xlsx file.
 
@@ -458,7 +462,7 @@ class Project:
         subjects = Subjects(workspace, workspace.log.snapshot(position), model, clean_up, device)
         rule = dab if isinstance(dab, Dab) else Dab() if dab or preview else None
         return measure(
-            subjects, out, slides, split, rule, preview, points, _names(islands), overwrite
+            subjects, out, slides, split, rule, preview, points, _names(islands), overwrite, cluster
         )
 
     def export_labels(
