@@ -184,7 +184,7 @@ _files: dict[tuple[Path, str, int], _SlideFile] = {}
 
 def _open(path: Path, scene: int) -> _SlideFile:
     key = path, stamp(path), scene
-    _files[key] = _files.pop(key, None) or _SlideFile(path, scene)
+    _files[key] = _files.pop(key) if key in _files else _SlideFile(path, scene)
     for age, (other, file) in enumerate(reversed(list(_files.items()))):
         if age >= _FILES_WITH_PIXELS:
             file.block.cache_clear()
