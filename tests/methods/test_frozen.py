@@ -65,7 +65,7 @@ def test_a_glance_gives_the_models_own_view_of_the_cells_that_it_samples(trained
     assert for_picture(predictor, slide, slide.slide.grid(4)) is predictor
     glance = for_picture(predictor, slide, slide.slide.grid(35))
     cells, values = glance.probabilities(slide, Box(300, 200, 1748, 900))
-    assert cells.step_x == 3 * slide.grid.step_x
+    assert cells.step_x == 4 * slide.grid.step_x  # The fewest cells that span 2.5 pixels.
     sampled = slide.grid.nearest(cells)
     expected = predictor.head(slide.store.at(*sampled).reshape(-1, 128)).reshape(values.shape)
     assert values == pytest.approx(expected * ~slide.skipped[sampled][..., None], abs=1e-4)

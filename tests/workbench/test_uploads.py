@@ -1,8 +1,7 @@
 import shutil
-import signal
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import psutil
@@ -14,6 +13,7 @@ from serving import PASSWORD, Client
 
 from histoloop import Project
 from histoloop.demo.slides import GeneratedSlide
+from histoloop.parallel import core_count
 from histoloop.project.workspace import Workspace
 
 
@@ -116,24 +116,32 @@ def test_a_slide_of_several_files_is_one_slide(server, samples):
 
 
 def test_decoders_that_hang_or_crash_on_one_slide_hold_up_no_other(server):
-    def tile(slide, column=0):
-        url = f"api/slides/{slide['id']}/{slide['scan']}/image/256/0/{column}/0"
+    def tile(slide):
+        url = f"api/slides/{slide['id']}/{slide['scan']}/image/256/0/0/0"
         return server.client.get(url).status_code
 
-    bad, good = server.state()["slides"][:2]
-    with ThreadPoolExecutor(60) as threads:
-        assert set(threads.map(tile, [bad] * 60)) == {200}
-        children = psutil.Process(server.process.pid).children()
-        decoders = [child for child in children if "isolation" in child.cmdline()[-1]]
-        for decoder in decoders:
-            decoder.send_signal(signal.SIGSTOP)
-        stuck = [threads.submit(tile, bad) for _ in range(60)]
-        threading.Event().wait(3)
+    def stop_a_decoder():
         assert tile(good) == 200
-        assert not all(each.done() for each in stuck)
-        for decoder in decoders:
-            decoder.kill()
-        assert {each.result() for each in stuck} == {200, 400}
+        children = psutil.Process(server.process.pid).children()
+        (new,) = (c for c in children if "isolation" in c.cmdline()[-1] and c not in stopped)
+        new.suspend()
+        stopped.append(new)
+
+    (bad, good), stopped, stuck = server.state()["slides"][:2], [], []
+    with ThreadPoolExecutor(70) as threads:
+        try:
+            for _ in range(min(core_count(), 7) + 1):  # As many as one slide may keep busy.
+                stop_a_decoder()
+                stuck.append(threads.submit(tile, bad))
+                wait(stuck, 2)
+            stuck += [threads.submit(tile, bad) for _ in range(60)]  # More than there are threads.
+            wait(stuck, 1)
+            assert tile(good) == 200
+            assert not any(each.done() for each in stuck), [each.status() for each in stopped]
+        finally:
+            for decoder in stopped:
+                decoder.kill()
+        assert [each.result() for each in stuck] == [400] * len(stopped) + [200] * 60
 
 
 def test_a_backup_made_amid_edits_restores_labels_accounts_models_and_uploads(
