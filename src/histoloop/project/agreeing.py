@@ -21,7 +21,7 @@ from histoloop.labels.votes import Tally, Votes
 from histoloop.project.editing import paint
 from histoloop.project.entry import Entry
 from histoloop.project.label_log import Labels, new_id
-from histoloop.project.regions import regions_on
+from histoloop.project.regions import labelled_area, regions_on
 from histoloop.project.workspace import Workspace
 
 # The meanings of a layer of differences.
@@ -90,9 +90,7 @@ def _disputes(workspace: Workspace, labels: Labels, entry: Entry) -> list[tuple[
     found: list[tuple[float, Box]] = []
     for region in regions_on(workspace.database, [entry]) if len(rest) else ():
         near = shapely.intersects(frame := rectangle(region.box), rest)
-        found.append(
-            (float(shapely.area(shapely.intersection(rest[near], frame)).sum()), region.box)
-        )
+        found.append((labelled_area({DISPUTED: list(rest[near])}, region.box), region.box))
         rest[near] = shapely.difference(rest[near], frame)
     if polygons := polygons_of(list(rest))[0]:
         whole, side = entry.slide.box, round(workspace.settings.region_um / entry.slide.um_per_px)

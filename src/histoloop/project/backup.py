@@ -10,7 +10,7 @@ from histoloop.errors import HistoloopError
 from histoloop.progress import progress
 from histoloop.project.database import DATABASE_FILE, WAIT_SECONDS
 from histoloop.project.settings import SETTINGS_FILE
-from histoloop.project.workspace import SHARING_FILE, UPLOADS_FOLDER, Workspace
+from histoloop.project.workspace import SHARING_FILE, SIMULATIONS_FOLDER, UPLOADS_FOLDER, Workspace
 
 
 def back_up(workspace: Workspace, out: Path) -> Path:
@@ -58,6 +58,6 @@ def _files(workspace: Workspace, copy: Workspace) -> list[Path]:
     uploaded = {uploads / path.parts[1] for path in relative if path.parts[0] == UPLOADS_FOLDER}
     return [
         *(workspace.model_file(round + 1) for round in range(copy.rounds_done())),
-        *(folder / "simulations").glob("[!.]*"),
+        *(folder / SIMULATIONS_FOLDER).glob("[!.]*"),
         *(file for each in sorted(uploaded) for file in each.rglob("*") if file.is_file()),
     ]

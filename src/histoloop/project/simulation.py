@@ -31,12 +31,10 @@ from histoloop.project.suggesting import issue, suggest
 from histoloop.project.survey import Survey
 from histoloop.project.training import train
 from histoloop.project.truth import Truth
-from histoloop.project.workspace import Workspace
+from histoloop.project.workspace import SIMULATIONS_FOLDER, Workspace
 from histoloop.strategies.random import random_regions
 
 log = logging.getLogger(__name__)
-
-_FOLDER = "simulations"
 
 
 def simulate(workspace: Workspace, truth: Truth, protocol: Protocol) -> Study:
@@ -76,7 +74,7 @@ def simulate(workspace: Workspace, truth: Truth, protocol: Protocol) -> Study:
             with scratch_copy(workspace, blind) as scratch:
                 _play(scratch, truth, protocol, start, arm, seed, recorder)
             if recorder.study.points:
-                with replacing(workspace.folder / _FOLDER / f"{key}.json") as partial:
+                with replacing(workspace.folder / SIMULATIONS_FOLDER / f"{key}.json") as partial:
                     partial.write_bytes(TypeAdapter(Study).dump_json(recorder.study))
             advance(1)
     if not recorder.study.points:
@@ -88,7 +86,7 @@ def saved_simulations(workspace: Workspace) -> list[Study]:
     """Oldest first."""
     studies = []
     for file in sorted(
-        (workspace.folder / _FOLDER).glob("*.json"), key=lambda f: f.stat().st_mtime
+        (workspace.folder / SIMULATIONS_FOLDER).glob("*.json"), key=lambda f: f.stat().st_mtime
     ):
         try:
             studies.append(TypeAdapter(Study).validate_json(file.read_bytes()))

@@ -13,6 +13,7 @@ from histoloop.project.database import DATABASE_FILE, Database
 from histoloop.project.label_log import LabelLog, Labels
 from histoloop.project.settings import Settings
 
+SIMULATIONS_FOLDER = "simulations"
 # What a shared server keeps in the project's folder.
 SHARING_FILE, UPLOADS_FOLDER = "sharing.sqlite", "uploads"
 
