@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from histoloop.encoders.runners import PRECISIONS, runner_for
+from histoloop.encoders.runners import PRECISIONS, Runner, runner_for
 from histoloop.encoders.space import FeatureSpace
 from histoloop.encoders.store import FeatureStore
 from histoloop.geometry import Flags, Window
@@ -30,6 +30,7 @@ class EmbeddedSlide(TissueSlide):
     ) -> None:
         super().__init__(slide, space.tiling.cells(slide), cache, skip_glass, labelled)
         self.space, self._preview_um_per_px = space, _PREVIEW_PIXELS * space.tiling.um_per_px
+        self.stores_in = cache
         self.tiles = space.tiling.tiles_with(~self.skipped)
         # Features made on a GPU serve on a laptop, but two precisions never mix in one slide.
         stores = [FeatureStore(cache, slide, space, precision) for precision in PRECISIONS]
@@ -54,6 +55,13 @@ class EmbeddedSlide(TissueSlide):
         """Which of these cells are neither skipped nor unread."""
         return self.store.present(window) & ~self.skipped[window]
 
+    def runner(self, device: str) -> Runner:
+        """The encoder, and from now on the store of its precision."""
+        tiling = self.space.tiling
+        runner = runner_for(self.space.weights, tiling.tile_cells // tiling.scales, device)
+        self.store = FeatureStore(self.stores_in, self.slide, self.space, runner.precision)
+        return runner
+
     def embed(self, device: str, retry_unread: bool, advance: Advance) -> None:
         """Encode the tiles that are left. The calls to `advance` add up to 1."""
         if not self.tiles_left(retry_unread):
@@ -62,9 +70,7 @@ class EmbeddedSlide(TissueSlide):
         from histoloop.encoders.embedding import embed
 
         self.make_preview()  # Now, so that a slide whose tiles are done is ready for anything.
-        tiling = self.space.tiling
-        runner = runner_for(self.space.weights, tiling.tile_cells // tiling.scales, device)
-        self.store = FeatureStore(self.cache, self.slide, self.space, runner.precision)
+        runner = self.runner(device)
         each = 1 / max(1, self.tiles_left(retry_unread))
         embed(self.store, self.tiles, runner, retry_unread, lambda: advance(each))
         if self.unread_mm2:

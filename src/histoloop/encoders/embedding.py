@@ -11,7 +11,7 @@ from histoloop.encoders.looking import Look, features_of
 from histoloop.encoders.runners import Runner
 from histoloop.encoders.store import FeatureStore
 from histoloop.encoders.tiling import Tiling
-from histoloop.geometry import Flags, Window, square_of
+from histoloop.geometry import Flags, Floats, Window, square_of
 from histoloop.parallel import map_ahead
 from histoloop.slides.slide import Slide
 
@@ -34,16 +34,23 @@ def embed(
     advance: Callable[[], object],
 ) -> None:
     """Add the wanted tiles that the store lacks. If the slide cannot be read, they stay missing."""
-    tiling = store.space.tiling
-    # NumPy's idle threads would spin on the cores that the encoder needs.
-    with store.writing() as writer, threadpool_limits(1, "blas"):
+    with store.writing() as writer:
         missing = store.missing(wanted, retry_unread)
-        inputs, tiles = tee(read_tiles(store.slide, tiling, missing, runner.readers))
-        looks = (tile.look for tile in inputs)
-        for features, tile in zip(features_of(looks, tiling, runner), tiles, strict=True):
+        for tile, features in encoded(store.slide, store.space.tiling, missing, runner):
             stored = store.space.projection.compress(features)
             writer.add(tile.row, tile.column, stored, tile.unread)
             advance()
+
+
+def encoded(
+    slide: Slide, tiling: Tiling, tiles: Flags, runner: Runner
+) -> Iterator[tuple[Tile, Floats]]:
+    """Each of these tiles with its raw features."""
+    inputs, again = tee(read_tiles(slide, tiling, tiles, runner.readers))
+    outputs = features_of((tile.look for tile in inputs), tiling, runner)
+    # NumPy's idle threads would spin on the cores that the encoder needs.
+    with threadpool_limits(1, "blas"):
+        yield from zip(again, outputs, strict=True)
 
 
 def read_tiles(slide: Slide, tiling: Tiling, tiles: Flags, readers: int) -> Iterator[Tile]:

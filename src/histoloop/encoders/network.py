@@ -1,6 +1,7 @@
 """Any timm model as a function from RGB tiles to a grid of features."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,17 @@ from histoloop.errors import HistoloopError
 
 # Features nearest to this many pixels apart: a transformer's patches, or a CNN's third stage.
 _CELL_PIXELS = 16
+_SHALLOW_SHARE = 0.25
 
 
 class Network(torch.nn.Module):
     """uint8 (batch, side, side, 3) to (batch, cells, cells, features).
 
     Texture shows best halfway through a network and structure at its end, so both are kept.
+    A `shallow` one, which must be a transformer, gives only what its first blocks make of a tile.
     """
 
-    def __init__(self, folder: Path, cells: int) -> None:
+    def __init__(self, folder: Path, cells: int, shallow: bool = False) -> None:
         super().__init__()
         config = json.loads((folder / "config.json").read_bytes())
         preset = preset_of(str(folder.absolute()))
@@ -40,16 +43,20 @@ class Network(torch.nn.Module):
         strides = _strides(self.model)
         self.cells, self.side = cells, cells * _cell_pixels(self.model)
         halfway = (len(strides) - 1) // 2 - len(strides)
-        self._stages = [halfway if len(set(strides)) == 1 else -2, -1]
+        self.architecture, self.is_transformer = config.get("architecture"), len(set(strides)) == 1
+        self._stages = [halfway if self.is_transformer else -2, -1]
+        if shallow:
+            self._stages = [math.ceil(_SHALLOW_SHARE * len(strides)) - 1]
         normalisation = preset.normalisation if preset else _normalisation(folder, self.model)
         for key, values in normalisation._asdict().items():
-            self.register_buffer(key, (torch.tensor(values) * 255).view(1, 3, 1, 1))
+            self.register_buffer(key, (torch.tensor(values) * 255).repeat(self.side))
         self.eval()
 
     def forward(self, tiles: torch.Tensor) -> torch.Tensor:
-        pixels = tiles.permute(0, 3, 1, 2).float()
+        # Row by row: arithmetic along an axis of three is ten times slower.
+        rows = (tiles.flatten(2).float() - self.get_buffer("mean")) / self.get_buffer("std")
         stages = self.model.forward_intermediates(
-            (pixels - self.get_buffer("mean")) / self.get_buffer("std"),
+            rows.unflatten(2, (self.side, 3)).permute(0, 3, 1, 2),
             indices=self._stages,
             norm=True,
             intermediates_only=True,

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -18,14 +19,15 @@ from histoloop.parallel import core_count, map_ahead
 
 log = logging.getLogger(__name__)
 
-_EXPORT_VERSION = 1
+_EXPORT_VERSION = 2
 _MOST_TILES_AT_ONCE = 16
 
 
 class OnnxRunner:
     precision = "int8"
 
-    def __init__(self, weights: Weights, cells: int) -> None:
+    def __init__(self, weights: Weights, cells: int, shallow: bool = False) -> None:
+        self._weights, self._cells = weights, cells
         onnxruntime.disable_telemetry_events()
         # A tile for each core is faster than every core on one tile.
         self._threads = min(core_count(), _MOST_TILES_AT_ONCE)
@@ -33,9 +35,14 @@ class OnnxRunner:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = core_count() // self._threads
         self._session = onnxruntime.InferenceSession(
-            exported(weights, cells), options, providers=["CPUExecutionProvider"]
+            exported(weights, cells, shallow), options, providers=["CPUExecutionProvider"]
         )
         self.side: int = self._session.get_inputs()[0].shape[1]
+
+    @cached_property
+    def shallow(self) -> "OnnxRunner | None":
+        is_transformer = self._session.get_modelmeta().graph_name == "transformer"
+        return OnnxRunner(self._weights, self._cells, shallow=True) if is_transformer else None
 
     def encode(self, tiles: Iterable[Bytes]) -> Iterator[Floats]:
         return map_ahead(self._encode, tiles, self._threads)
@@ -47,14 +54,15 @@ class OnnxRunner:
         return features
 
 
-def exported(weights: Weights, cells: int) -> Path:
-    path = user_folder() / "encoders" / f"{key_of(weights.digest, cells, _EXPORT_VERSION)}.onnx"
+def exported(weights: Weights, cells: int, shallow: bool) -> Path:
+    key = key_of(weights.digest, cells, shallow, _EXPORT_VERSION)
+    path = user_folder() / "encoders" / f"{key}.onnx"
     with locked(path.with_suffix(".lock"), "preparing the encoder"):
         if not path.exists():
             folder = weights.folder()
             log.info("Preparing the encoder for this processor. This happens once.")
             with replacing(path) as partial:
-                command = ["-P", "-m", "histoloop.encoders.export", folder, cells, partial]
+                command = ["-P", "-m", "histoloop.encoders.export", folder, cells, shallow, partial]
                 finished = subprocess.run(
                     [sys.executable, *map(str, command)],
                     capture_output=True,

@@ -18,6 +18,11 @@ class Runner(Protocol):
     side: int  # Of a tile, in pixels.
     readers: int  # How many decoder processes keep it fed.
 
+    @property
+    def shallow(self) -> "Runner | None":
+        """The encoder's first blocks alone, where running only those can save time."""
+        ...
+
     def encode(self, tiles: Iterable[Bytes]) -> Iterator[Floats]:
         """Features (cells, cells, n) of each RGB tile (side, side, 3), in order."""
         ...

@@ -26,8 +26,10 @@ class Projection:
     def compress(self, raw: Floats) -> NDArray[np.int8]:
         """A tile's raw features (core, core, n) as they are stored."""
         flat = (raw - self.mean).reshape(-1, len(self.mean)) @ self.axes
-        steps = (flat.reshape(*raw.shape[:2], -1) - self.pattern) / self.unit
-        stored: NDArray[np.int8] = np.rint(steps).clip(-127, 127).astype(np.int8)
+        return self.in_bytes(flat.reshape(*raw.shape[:2], -1) - self.pattern)
+
+    def in_bytes(self, features: Floats) -> NDArray[np.int8]:
+        stored: NDArray[np.int8] = np.rint(features / self.unit).clip(-127, 127).astype(np.int8)
         return stored
 
 

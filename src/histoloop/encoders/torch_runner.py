@@ -34,6 +34,7 @@ def torch_device(name: str) -> torch.device:
 
 class TorchRunner:
     precision = "float16"
+    shallow = None  # A GPU waits for the slide's decoders, and would gain nothing.
 
     def __init__(self, weights: Weights, cells: int, device: str) -> None:
         self._device = torch_device(device)
