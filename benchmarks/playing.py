@@ -36,12 +36,13 @@ def parser_for(description: str, seeds: int = 0) -> argparse.ArgumentParser:
     return parser
 
 
-def embedded(name: str, work: Path, training_only: bool = False) -> Project:
-    """A project with default settings and no labels, which is kept in `work`."""
+def embedded(name: str, work: Path, training_only: bool = False, **settings) -> Project:
+    """A project with no labels, and defaults but for `settings`, which is kept in `work`."""
     cohort, folder = cohort_folder(name), work / name
     if not folder.exists():
         slides, classes = cohort / "slides.csv", cohort / "classes.csv"
-        Project.create(folder, slides, classes, region_um=COHORTS[name][0])
+        made = Project.create(folder, slides, classes, region_um=COHORTS[name][0])
+        made.settings.changed(**settings).save(folder)
     project = Project(folder)
     if training_only:
         project.remove(*(s.name for s in project.status().slides if s.split == "test"))

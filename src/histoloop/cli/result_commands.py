@@ -52,6 +52,9 @@ def segment(
     smallest_hole: SmallestHole = 0,
     overwrite: Overwrite = False,
     cluster: Cluster = None,
+    shortcut: Annotated[
+        bool, Option(help="Whether a shallow look may settle the plain tissue of a new slide.")
+    ] = True,
 ) -> None:
     """Write each slide's map (OME-TIFF by default), an overlay picture, and areas.csv."""
     if not source.exists():
@@ -68,6 +71,7 @@ def segment(
         "smallest_hole_um2": smallest_hole,
         "overwrite": overwrite,
         "cluster": cluster,
+        "shortcut": shortcut,
     }
 
     def run() -> "Segmented":

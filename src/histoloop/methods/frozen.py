@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from histoloop.encoders.embedded import EmbeddedSlide
-from histoloop.geometry import Box, Floats, Grid, Probabilities, within
+from histoloop.geometry import Box, Flags, Floats, Grid, Probabilities, within
 from histoloop.methods import Fit, Loss, Stage, Training
 from histoloop.methods.cells import labelled_cells, tissue_sample, unlabelled_cells
 from histoloop.methods.familiarity import is_unfamiliar, usual_distance
@@ -50,20 +50,31 @@ class FrozenPredictor:
         wanted, wider = slide.grid.window(area), slide.grid.window(area, _SMOOTHING_REACH)
         usable = slide.usable(wider)
         rows, columns = np.nonzero(usable)
-        values = np.zeros((*usable.shape, self.head.weights.shape[1]), np.float32)
-        values[usable] = self.head.at(slide.store, rows + wider[0].start, columns + wider[1].start)
-        inner = within(wanted, wider)
-        values = _smoothed(values, self._smoothing)[inner]
+        found = self.head.at(slide.store, rows + wider[0].start, columns + wider[1].start)
+        values = self._placed(found, usable)[within(wanted, wider)]
+        return Probabilities(slide.grid[wanted], values)
+
+    def on_tile(self, features: Floats, usable: Flags) -> Floats:
+        """Probabilities (rows, columns, classes) of features that are not stored."""
+        return self._placed(self.head(features[usable]), usable)
+
+    def _placed(self, found: Floats, usable: Flags) -> Floats:
+        values = np.zeros((*usable.shape, found.shape[1]), np.float32)
+        values[usable] = found
+        values = _smoothed(values, self._smoothing)
         # Normalising again makes up for neighbours that were skipped.
         totals = np.maximum(values @ np.ones(values.shape[2], np.float32), 1e-9)
-        values *= (usable[inner] / totals)[..., None]
-        return Probabilities(slide.grid[wanted], values)
+        values *= (usable / totals)[..., None]
+        return values
 
     def guide(self, slide: EmbeddedSlide) -> Preview | None:
         return slide.make_preview() if self._follows_edges else None
 
     def is_unfamiliar(self, slide: EmbeddedSlide) -> bool:
-        return is_unfamiliar(self.head, self._usual, tissue_sample(slide))
+        return self.finds_unfamiliar(tissue_sample(slide))
+
+    def finds_unfamiliar(self, tissue: Floats) -> bool:
+        return is_unfamiliar(self.head, self._usual, tissue)
 
     def arrays(self) -> dict[str, Floats]:
         return self._arrays

@@ -76,19 +76,26 @@ def batch_job(
     labels: Labels,
     device: str | None,
     reading: "Reading",
+    shortcut: bool = False,
 ) -> Job:
-    """A job with no tie to the database. `target` is a slide of the project, or any other."""
+    """A job with no tie to the database. `target` is a slide of the project, or any other.
+
+    Only another takes the `shortcut`: a project's own slides need their true features.
+    """
     cohort, skip_glass = workspace.cohort, _skips_glass(workspace, model)
     if isinstance(target, Slide):
         sight = Sight(target, cohort.cache, skip_glass)
     else:
-        sight = cohort.sight(target, labels, skip_glass)
+        sight, shortcut = cohort.sight(target, labels, skip_glass), False
     device = device or workspace.settings.device
-    return Job(sight.slide, partial(_map, model, sight, device, reading))
+    return Job(sight.slide, partial(_map, model, sight, device, reading, shortcut))
 
 
-def _map(model: Model, sight: Sight, device: str, reading: "Reading", advance: Advance) -> "Map":
-    return model.map_of(sight.open(model.space), device, advance, reading)
+def _map(
+    model: Model, sight: Sight, device: str, reading: "Reading", shortcut: bool, advance: Advance
+) -> "Map":
+    make = model.map_by_shortcut if shortcut else model.map_of
+    return make(sight.open(model.space), device, advance, reading)
 
 
 def _skips_glass(workspace: Workspace, model: Model) -> bool:
@@ -112,7 +119,8 @@ def segment(
     device: str | None,
     overwrite: bool,
     clean_up: CleanUp,
-    cluster: str | None = None,
+    cluster: str | None,
+    shortcut: bool,
 ) -> Segmented:
     entries, labels = workspace.catalog.current(), workspace.log.snapshot()
     targets, failures = _targets(entries, as_paths(slides), slide_um_per_px)
@@ -126,7 +134,7 @@ def segment(
     jobs = []
     for target in targets:
         reading = reading_of(labels, None if isinstance(target, Slide) else target)
-        jobs.append(batch_job(workspace, model, target, labels, device, reading))
+        jobs.append(batch_job(workspace, model, target, labels, device, reading, shortcut))
     protected = [entry.slide.path for entry in workspace.catalog.all()]
     folder = OutputFolder(out, overwrite, protected + [job.slide.path for job in jobs])
     needs = Needs(folder, workspace.cohort.cache, model.space)

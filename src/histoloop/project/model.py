@@ -1,6 +1,7 @@
 """A trained model: all that it takes to map a slide, in one file with no pickle."""
 
 import json
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -35,6 +36,8 @@ from histoloop.slides.tissue import TissueSlide
 
 if TYPE_CHECKING:
     from histoloop.maps.map import Map, Reading
+
+log = logging.getLogger(__name__)
 
 _PREFIX = "method."
 
@@ -87,12 +90,19 @@ class Model:
         return folder.write(path.name, Path.write_bytes, self.to_bytes())
 
     def segment(
-        self, slide: PathLike | Slide, slide_um_per_px: float | None = None, device: str = "auto"
+        self,
+        slide: PathLike | Slide,
+        slide_um_per_px: float | None = None,
+        device: str = "auto",
+        shortcut: bool = True,
     ) -> "Map":
-        """Map any slide. `slide_um_per_px` is for a file that lacks a plausible pixel size."""
+        """Map any slide. `slide_um_per_px` is for a file that lacks a plausible pixel size.
+
+        Without the `shortcut`, plain tissue too goes through the whole encoder.
+        """
         slide = slide if isinstance(slide, Slide) else Slide.open(slide, slide_um_per_px)
         with progress(f"Mapping {slide.name}", 1) as advance:
-            return self._map_alone(slide, device, advance)
+            return self._map_alone(slide, device, shortcut, advance)
 
     def segment_to(
         self,
@@ -106,12 +116,15 @@ class Model:
         smallest_hole_um2: float = 0,
         overwrite: bool = False,
         cluster: str | None = None,
+        shortcut: bool = True,
     ) -> Segmented:
         """Write maps, overlays and areas.csv for slide files, folders or lists."""
         clean_up = CleanUp(smallest_island_um2, smallest_hole_um2)
         with workers_at(cluster) as workers:
             opened, failures = open_slides(list_slides(slides), slide_um_per_px)
-            jobs = [Job(o.slide, partial(self._map_alone, o.slide, device)) for o in opened]
+            jobs = [
+                Job(o.slide, partial(self._map_alone, o.slide, device, shortcut)) for o in opened
+            ]
             folder = OutputFolder(out, overwrite, [job.slide.path for job in jobs])
             needs = Needs(folder, None, self.space)
             return write_maps(workers, jobs, needs, formats, failures, clean_up)
@@ -136,14 +149,37 @@ class Model:
             advance = part_of(advance, 0)
         return Map(slide, self.predictor.on(device), self.card, advance, reading, area)
 
-    def _map_alone(self, slide: Slide, device: str, advance: Advance) -> "Map":
+    def map_by_shortcut(
+        self, slide: TissueSlide, device: str, advance: Advance, reading: "Reading | None" = None
+    ) -> "Map":
+        """Like `map_of`, for a slide whose features no other model will need."""
+        from histoloop.methods.frozen import FrozenPredictor
+        from histoloop.methods.shortcut import embed_for
+
+        if not (isinstance(slide, EmbeddedSlide) and isinstance(self.predictor, FrozenPredictor)):
+            return self.map_of(slide, device, advance, reading)
+        with _scratch() as scratch:
+            share = embed_for(self.predictor, slide, device, scratch, advance)
+            slide_map = self.map_of(slide, device, part_of(advance, 0), reading)
+        if share:
+            slide_map.provenance["shortcut"] = f"{share:.0%} of the tissue"
+            log.info("A shallow look settled %.0f%% of %s.", 100 * share, slide.slide.name)
+        return slide_map
+
+    def _map_alone(self, slide: Slide, device: str, shortcut: bool, advance: Advance) -> "Map":
         # With no project there is nowhere that features of a patient's slide should stay.
-        with TemporaryDirectory(prefix="histoloop-") as cache:
-            try:
-                seen = self.view(slide, Path(cache), self.card.skip_glass)
-                return self.map_of(seen, device, advance)
-            finally:
-                release_maps()
+        with _scratch() as cache:
+            seen = self.view(slide, cache, self.card.skip_glass)
+            return (self.map_by_shortcut if shortcut else self.map_of)(seen, device, advance)
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    with TemporaryDirectory(prefix="histoloop-") as folder:
+        try:
+            yield Path(folder)
+        finally:
+            release_maps()
 
 
 def _assembled(card: Card, space: FeatureSpace | None, arrays: dict[str, NDArray[Any]]) -> Model:

@@ -421,12 +421,13 @@ class Project:
         smallest_hole_um2: float = 0,
         overwrite: bool = False,
         cluster: str | None = None,
+        shortcut: bool = True,
     ) -> Segmented:
         """Write maps, overlays and areas.csv: of every slide, or of the names and paths given."""
         model, clean_up = self.model(round), CleanUp(smallest_island_um2, smallest_hole_um2)
         return segment(
             *(self._workspace, model, out, slides, split, formats),
-            *(slide_um_per_px, device, overwrite, clean_up, cluster),
+            *(slide_um_per_px, device, overwrite, clean_up, cluster, shortcut),
         )
 
     def measure(
