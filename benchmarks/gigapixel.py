@@ -10,14 +10,13 @@ The 20 slides are copies of one, each with a file and a feature store of its own
 
 import argparse
 import shutil
-import subprocess
 import sys
 import time
 from pathlib import Path
 from statistics import median
 
 import numpy as np
-import psutil
+from stopwatch import timed
 
 from histoloop import Project
 from histoloop.demo.slides import GeneratedSlide
@@ -48,22 +47,7 @@ def generated(work: Path, number: int) -> Path:
 
 
 def command(*arguments: object) -> tuple[float, float]:
-    """Seconds, and the peak MB of the command together with its child processes."""
-    started, peak = time.perf_counter(), 0
-    process = psutil.Popen(
-        [sys.executable, "-m", "histoloop", *map(str, arguments)], stdout=subprocess.DEVNULL
-    )
-    while True:
-        try:
-            if process.wait(0.05):
-                raise SystemExit(f"histoloop {arguments[0]} failed")
-            return time.perf_counter() - started, peak / 1e6
-        except psutil.TimeoutExpired:
-            try:
-                family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(member.memory_info().rss for member in family))
-            except psutil.NoSuchProcess:
-                continue
+    return timed(sys.executable, "-m", "histoloop", *arguments)
 
 
 def bare_speed(runner: OnnxRunner, tiles: int = 300) -> float:
