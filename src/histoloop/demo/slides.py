@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import cv2
 import imagecodecs
@@ -12,9 +13,25 @@ from histoloop.demo.textures import CLASSES, noise, textures
 from histoloop.files import replacing
 from histoloop.geometry import Box, Bytes, Floats, Grid
 
-_TILE = 256
-_DOWNSAMPLES = (1, 4, 16)
+_TILE, _STRIP_ROWS = 256, 16
 _LAYOUT_UM = 32  # The spacing of the smooth fields that lay the classes out.
+
+
+class Storage(NamedTuple):
+    """How a TIFF holds a slide. The default is a tiled JPEG pyramid that OpenSlide opens."""
+
+    downsamples: tuple[int, ...] = (1, 4, 16)
+    compression: Literal["jpeg", "jpeg2000"] = "jpeg"
+    tiled: bool = True
+    icc_profile: bytes | None = None
+
+    def compressed(self, rgb: Bytes) -> bytes:
+        if self.compression == "jpeg":
+            return bytes(imagecodecs.jpeg8_encode(rgb, 80, subsampling="420"))
+        return bytes(imagecodecs.jpeg2k_encode(rgb, 36, codecformat="J2K", reversible=False))
+
+
+_USUAL = Storage()
 
 
 class GeneratedSlide:
@@ -35,19 +52,21 @@ class GeneratedSlide:
         fields = cv2.remap(self._fields, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         return _classes(fields.astype(np.float32, copy=False))
 
-    def write(self, path: Path) -> None:
-        """A tiled JPEG pyramid that OpenSlide opens."""
+    def write(self, path: Path, storage: Storage = _USUAL) -> None:
+        jpeg = storage.compression == "jpeg"
         with replacing(path) as partial, tifffile.TiffWriter(partial, bigtiff=True) as file:
-            for downsample in _DOWNSAMPLES:
+            for downsample in storage.downsamples:
                 per_cm = 1e4 / (self.um_per_px * downsample)
                 file.write(
-                    self._tiles(downsample),
+                    self._pieces(downsample, storage),
                     shape=(self.box.height // downsample, self.box.width // downsample, 3),
                     dtype=np.uint8,
-                    tile=(_TILE, _TILE),
-                    compression="jpeg",
-                    photometric="ycbcr",
-                    subsampling=(2, 2),
+                    tile=(_TILE, _TILE) if storage.tiled else None,
+                    rowsperstrip=_STRIP_ROWS,
+                    compression=storage.compression,
+                    photometric="ycbcr" if jpeg else "rgb",
+                    subsampling=(2, 2) if jpeg else None,
+                    iccprofile=storage.icc_profile,
                     resolution=(per_cm, per_cm),
                     resolutionunit="CENTIMETER",
                     subfiletype=int(downsample > 1),
@@ -61,7 +80,8 @@ class GeneratedSlide:
         with replacing(path) as partial:
             partial.write_bytes(imagecodecs.png_encode(values))
 
-    def _tiles(self, downsample: int) -> Iterator[bytes]:
+    def _pieces(self, downsample: int, storage: Storage) -> Iterator[bytes]:
+        """A level's tiles or strips, compressed."""
         period = self._textures.shape[1] // downsample
         size = (period, period)
         shrunk = np.array(
@@ -71,17 +91,27 @@ class GeneratedSlide:
             self.box.height // downsample, self.box.width // downsample, downsample, downsample
         )
         coarse = _classes(self._fields)
-        plain: dict[object, bytes] = {}  # Tiles of one class repeat, and are compressed once.
-        for rows, columns in level.blocks(_TILE, _TILE):
+        kept: dict[object, bytes] = {}  # Tiles of one class repeat, and are compressed once.
+        shape = (_TILE, _TILE) if storage.tiled else (_STRIP_ROWS, level.columns)
+        for rows, columns in level.blocks(*shape):
             top, left = rows.start, columns.start
-            grid = level[top : top + _TILE, left : left + _TILE]
+            # A tile is whole even at the slide's edge.
+            grid = (
+                level[top : top + _TILE, left : left + _TILE]
+                if storage.tiled
+                else level[rows, columns]
+            )
             near = coarse[self._cells.window(grid, margin=1)]
-            key = (near[0, 0], top % period, left % period) if near.min() == near.max() else None
-            if key is None or key not in plain:
-                y, x = (np.arange(start, start + _TILE) % period for start in (top, left))
-                rgb = shrunk[self.truth(grid), y[:, None], x]
-                plain[key] = bytes(imagecodecs.jpeg8_encode(rgb, 80, subsampling="420"))
-            yield plain[key]
+            plain = near.min() == near.max()
+            key = (near[0, 0], top % period, left % period, grid.rows) if plain else None
+            if key is None or key not in kept:
+                y, x = (
+                    (start + np.arange(n)) % period
+                    for start, n in zip((top, left), grid.shape, strict=True)
+                )
+                places = (self.truth(grid).astype(np.intp) * period + y[:, None]) * period + x
+                kept[key] = storage.compressed(shrunk.reshape(-1, 3).take(places, axis=0))
+            yield kept[key]
 
 
 def _layout(shape: tuple[int, int], tissue_share: float, rng: np.random.Generator) -> Floats:
