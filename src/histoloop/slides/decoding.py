@@ -12,20 +12,19 @@ from histoloop.errors import SlideError, count
 from histoloop.geometry import Box, Bytes, Flags, Grid, Integers, mirrored
 from histoloop.slides import refusals
 from histoloop.slides.backends import Backend, Level, backends_for, open_backend, survey
+from histoloop.slides.backends.pasting import paste, tiles_under
 from histoloop.slides.companions import named_files
 from histoloop.slides.darkness import glows_on_black
 from histoloop.slides.fingerprint import fingerprint, of_scene, reachable, stamp
-from histoloop.slides.slide import Pixels, Scan
+from histoloop.slides.slide import LEVEL_TOLERANCE, Pixels, Scan, side_read_at_once
 
 # Every read is put together from the same blocks of a level, so tiled reads equal one large read,
 # and a damaged tile costs only the blocks that it touches.
 _BLOCK = 256
 _CACHED_BLOCKS = 512
+_WHITE = np.full((_BLOCK, _BLOCK, 3), 255, np.uint8)
 # Opening a slide costs several tiles' time, and each reader of a server looks at another.
 _OPEN_FILES, _FILES_WITH_PIXELS = 12, 2
-_MOST_SOURCE_SIDE = 2048
-# A level this much coarser than asked for is used: a finer one has up to 16 times the pixels.
-_LEVEL_TOLERANCE = 1.05
 _PLAUSIBLE_UM_PER_PX = (0.05, 20.0)
 _MOST_PIXELS = 10**12  # A whole double-width glass at 0.1 µm/px has a third as many.
 
@@ -59,6 +58,10 @@ def read(path: Path, scan: Scan, grid: Grid, quick: bool) -> Pixels:
     return file.read(grid, quick)
 
 
+def reduction(path: Path, scan: Scan, grid: Grid) -> float:
+    return _open(path, scan.scene).level_for(grid)[1]
+
+
 def parts_of(path: Path) -> list[Path]:
     """The files that `path` names, less those that are slides in their own right."""
     named = named_files(path)
@@ -86,7 +89,7 @@ def dicom_series(path: Path) -> tuple[str | None, int]:
 
 def best_level(levels: list[Level], downsample: float) -> int:
     """The coarsest level that is fine enough."""
-    fine_enough = downsample * _LEVEL_TOLERANCE
+    fine_enough = downsample * LEVEL_TOLERANCE
     return max((i for i, level in enumerate(levels) if level.downsample <= fine_enough), default=0)
 
 
@@ -98,31 +101,37 @@ class _SlideFile:
         self._to_srgb = _srgb_transform(self.backend.icc_profile)
         self.block = lru_cache(_CACHED_BLOCKS)(self._decode_block)
 
-    def read(self, grid: Grid, quick: bool = False) -> Pixels:
+    def level_for(self, grid: Grid) -> tuple[int, float]:
+        """The level to read, and how many of its pixels lie along one of the grid's."""
         level = best_level(self.backend.levels, min(grid.step_x, grid.step_y))
-        reduction = max(grid.step_x, grid.step_y) / self.backend.levels[level].downsample
-        side = max(1, int(_MOST_SOURCE_SIDE / max(reduction, 1)))
+        return level, max(grid.step_x, grid.step_y) / self.backend.levels[level].downsample
+
+    def read(self, grid: Grid, quick: bool = False) -> Pixels:
+        side = side_read_at_once(self.level_for(grid)[1])
         rgb, unread = np.empty((*grid.shape, 3), np.uint8), np.zeros(grid.shape, bool)
         for window in grid.blocks(side, side):
-            rgb[window], unread[window] = self._resample(level, grid[window], quick)
+            rgb[window], unread[window] = self._resample(grid[window], quick)
         if unread.any() and of_scene(fingerprint(self.path), self._scene) != self.fingerprint:
             raise SlideError(f"{self.path.name} changed while it was being read.\nTry again.")
         return Pixels(rgb, unread)
 
-    def _resample(self, index: int, grid: Grid, quick: bool) -> tuple[Bytes, Flags | bool]:
+    def _resample(self, grid: Grid, quick: bool) -> tuple[Bytes, Flags | bool]:
+        index, reduction = self.level_for(grid)
         level = self.backend.levels[index]
         left, top, right, bottom = (corner / level.downsample for corner in grid.corners)
-        reduction = max(grid.step_x, grid.step_y) / level.downsample
         # The bicubic filter reaches two output pixels past the grid, and so into more blocks.
         kernel, reach = Image.Resampling.BICUBIC, math.ceil(2 * max(1, reduction)) + 1
-        if quick and reduction.is_integer():
+        size = (grid.columns, grid.rows)
+        as_stored = (right - left, bottom - top) == size and left % 1 == top % 1 == 0
+        if as_stored or (quick and reduction.is_integer()):
             kernel, reach = Image.Resampling.BOX, 0
         x, y = math.floor(left) - reach, math.floor(top) - reach
         columns = mirrored(x, math.ceil(right) + reach, level.width)
         rows = mirrored(y, math.ceil(bottom) + reach, level.height)
         source, failed = self._gather(index, rows, columns)
+        if as_stored and not self._to_srgb:
+            return source, False if failed is None else failed
         area = (left - x, top - y, right - x, bottom - y)
-        size = (grid.columns, grid.rows)
         image = Image.fromarray(source).resize(size, kernel, area)
         if self._to_srgb:
             ImageCms.applyTransform(image, self._to_srgb, inPlace=True)
@@ -135,22 +144,21 @@ class _SlideFile:
 
     def _gather(self, index: int, rows: Integers, columns: Integers) -> tuple[Bytes, Flags | None]:
         """These rows and columns of a level, and which of its pixels could not be decoded."""
-        tops = range(int(rows.min()) // _BLOCK * _BLOCK, int(rows.max()) + 1, _BLOCK)
-        lefts = range(int(columns.min()) // _BLOCK * _BLOCK, int(columns.max()) + 1, _BLOCK)
-        canvas = np.empty((len(tops) * _BLOCK, len(lefts) * _BLOCK, 3), np.uint8)
-        failed = np.zeros((len(tops), len(lefts)), bool)
-        for i, j in np.ndindex(failed.shape):
-            target = canvas[i * _BLOCK : (i + 1) * _BLOCK, j * _BLOCK : (j + 1) * _BLOCK]
+        box = Box.between(columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)
+        canvas, failed = np.empty((box.height, box.width, 3), np.uint8), None
+        # Row by row, since a row of blocks shares its strips.
+        for column, row in sorted(tiles_under(box, _BLOCK, _BLOCK), key=lambda place: place[1]):
+            x, y = column * _BLOCK, row * _BLOCK
             try:
-                block = self.block(index, lefts[j], tops[i])
-                target[: block.shape[0], : block.shape[1]] = block
+                paste(self.block(index, x, y), x, y, canvas, box)
             except SlideError:
                 raise
             except Exception:  # Decoders raise anything at all for a damaged tile.
-                target[:], failed[i, j] = 255, True
-        rows, columns = rows - tops[0], columns - lefts[0]
-        source = canvas[_as_slice(rows)][:, _as_slice(columns)]
-        return source, failed[rows[:, None] // _BLOCK, columns // _BLOCK] if failed.any() else None
+                failed = np.zeros(canvas.shape[:2], np.uint8) if failed is None else failed
+                paste(_WHITE, x, y, canvas, box)
+                paste(_WHITE[..., 0], x, y, failed, box)
+        down, across = _as_slice(rows - box.y), _as_slice(columns - box.x)
+        return canvas[down][:, across], None if failed is None else failed[down][:, across] > 0
 
     def _decode_block(self, index: int, x: int, y: int) -> Bytes:
         level = self.backend.levels[index]

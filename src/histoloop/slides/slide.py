@@ -14,9 +14,12 @@ from histoloop.slides.naming import scene_name, slide_name
 
 # Every read converts a slide's ICC profile, where it has one, to sRGB. Models record this.
 COLOR_POLICY = "srgb"
+# A level this much coarser than asked for is used: a finer one has up to 16 times the pixels.
+LEVEL_TOLERANCE = 1.05
 
 _PATIENCE_SECONDS = 180
 _SLOWEST_PIXELS_PER_SECOND = 2e6
+_MOST_SOURCE_SIDE = 2048
 
 
 class Pixels(NamedTuple):
@@ -102,6 +105,16 @@ class Slide:
         seconds = seconds or _PATIENCE_SECONDS + source_pixels / _SLOWEST_PIXELS_PER_SECOND
         pixels: Pixels = decode("read", self.path, self.scan, grid, quick, seconds=seconds)
         return pixels
+
+    def reduction(self, grid: Grid) -> float:
+        """How many stored pixels, each way, are decoded for one of the grid's."""
+        ratio: float = decode("reduction", self.path, self.scan, grid, seconds=_PATIENCE_SECONDS)
+        return ratio
+
+
+def side_read_at_once(reduction: float) -> int:
+    """A grid is resampled in squares of this many cells each way."""
+    return max(1, int(_MOST_SOURCE_SIDE / max(reduction, 1)))
 
 
 def scenes_of(path: Path, only: int | None = None) -> list[int]:

@@ -53,6 +53,9 @@ class ScannerBackend:
         # OpenSlide takes a level-0 corner and divides it by its own downsample.
         corner = round(box.x * self._downsamples[level]), round(box.y * self._downsamples[level])
         region = self._slide.read_region(corner, level, (box.width, box.height))
+        if region.getchannel("A").getextrema() == (255, 255):
+            packed = np.frombuffer(region.tobytes("raw", "RGB"), np.uint8)
+            return packed.reshape(box.height, box.width, 3)
         # Unscanned areas are transparent, and would turn black.
         canvas = Image.new("RGB", region.size, self._background)
         canvas.paste(region, mask=region)

@@ -60,7 +60,8 @@ class TiffBackend:
         self._bits = 8 if key.dtype == np.uint8 else camera_bits(self._samples, self.levels, stated)
 
     def _samples(self, level: int, box: Box) -> NDArray[Any]:
-        samples = np.dstack([plane.read(box) for plane in self._planes[level]])
+        first, *others = (plane.read(box) for plane in self._planes[level])
+        samples = np.dstack([first, *others]) if others else first
         return samples[..., self._order] if self._order else samples
 
     def read(self, level: int, box: Box) -> Bytes:
