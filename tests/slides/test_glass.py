@@ -10,7 +10,7 @@ from histoloop.slides.glass_finder import find_glass
 def bare(tmp_path, image):
     Image.fromarray(image).save(tmp_path / "s.png")
     slide = Slide.open(tmp_path / "s.png", 8)
-    return find_glass(slide).on(slide.grid(0))
+    return find_glass(slide, tmp_path).on(slide.grid(0))
 
 
 def glass(tone=243):

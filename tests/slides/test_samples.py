@@ -140,13 +140,15 @@ def test_real_zeiss_scenes_have_their_size_and_pixels(samples):
     assert any(np.array_equal(found, tile) for tile in tiles)
 
 
-def test_glass_of_two_tones_is_skipped_and_no_stain_is(samples):
+def test_glass_of_two_tones_is_skipped_and_no_stain_is(samples, tmp_path):
     slide = Slide.open(samples / "slides/svs/TCGA-CR-7395-01A-01-TS1.svs", 2)
     grid = slide.grid(8)
-    bare = find_glass(slide).on(grid)
+    bare = find_glass(slide, tmp_path).on(grid)
     assert bare.mean() > 0.25
     assert (slide.read(grid).rgb[bare].min(axis=1) < 200).mean() < 0.001
 
 
-def test_a_slide_with_no_glass_loses_nothing(samples):
-    assert not find_glass(Slide.open(samples / "slides/tiff/CropBreastSlide.tiff", 2)).bare.any()
+def test_a_slide_with_no_glass_loses_nothing(samples, tmp_path):
+    assert not find_glass(
+        Slide.open(samples / "slides/tiff/CropBreastSlide.tiff", 2), tmp_path
+    ).bare.any()

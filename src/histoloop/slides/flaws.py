@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from histoloop.geometry import Bytes, Flags, Floats
+from histoloop.geometry import Bytes, Flags, Floats, Grid
 
 _LEAST_TISSUE_DENSITY = 0.06
 # Black ink is dark in every colour, and grey.
@@ -17,29 +17,43 @@ _MOST_INK_SHARE = 0.25
 # A fold is two or three layers of the tissue around it: denser, but in the same proportions.
 _SURROUNDINGS_UM, _LEAST_FOLD_RATIO, _LEAST_COSINE = 700, 1.7, 0.994
 _LEAST_FOLD_UM, _FOLD_REACH_UM = 400, 300
+_STRIP_PIXELS = 2**16
 
 
 def find_flaws(rgb: Bytes, um_per_px: float) -> Flags:
     """From a picture whose pixels each average many nuclei."""
-    densities = _densities(rgb)
-    tissue = densities.mean(axis=2) > _LEAST_TISSUE_DENSITY
-    red, green = densities[..., 0], densities[..., 1]
-    colored = (red - green > _LEAST_RED_EXCESS) & (red > _LEAST_RED_RATIO * green)
-    colored |= red > np.maximum(_DARK_RED_RATIO * green, _DARK_RED_DENSITY)
-    black = (rgb.max(axis=2) < _BRIGHTEST_BLACK) & (np.ptp(rgb, axis=2) < _MOST_COLOR_IN_BLACK)
-    flaws = _folds(rgb, densities, um_per_px)
+    reach = int(np.clip(_SURROUNDINGS_UM / um_per_px / 2, 2, 127))
+    around = np.asarray(cv2.medianBlur(rgb, 2 * reach + 1), np.uint8)
+    signs = np.empty((5, *rgb.shape[:2]), bool)
+    for rows, _ in Grid(len(rgb), rgb.shape[1], 1, 1).strips(_STRIP_PIXELS):
+        # Sums over the colours are far quicker when each has a plane of its own.
+        signs[:, rows] = _signs(*(np.stack(cv2.split(each[rows])) for each in (rgb, around)))
+    tissue, colored, black, thick, alike = signs
+    flaws: Flags = thick & _near_folds(alike, um_per_px)
     for ink in (colored, black):
         if np.count_nonzero(ink) <= _MOST_INK_SHARE * np.count_nonzero(tissue):
             flaws |= ink
     return flaws
 
 
-def _folds(rgb: Bytes, densities: Floats, um_per_px: float) -> Flags:
-    reach = int(np.clip(_SURROUNDINGS_UM / um_per_px / 2, 2, 127))
-    around = _densities(np.asarray(cv2.medianBlur(rgb, 2 * reach + 1), np.uint8))
-    own, usual = np.linalg.norm(densities, axis=2), np.linalg.norm(around, axis=2)
-    thick = (own > _LEAST_FOLD_RATIO * usual) & (around.mean(axis=2) > _LEAST_TISSUE_DENSITY)
-    alike = thick & ((densities * around).sum(axis=2) > _LEAST_COSINE * own * usual)
+def _signs(rgb: Bytes, surroundings: Bytes) -> tuple[Flags, ...]:
+    """Which pixels are tissue, coloured ink, black ink, thick, and thick in the usual colour.
+
+    Both pictures are (3, rows, columns).
+    """
+    densities, around = _densities(rgb), _densities(surroundings)
+    tissue = densities.mean(axis=0) > _LEAST_TISSUE_DENSITY
+    red, green = densities[:2]
+    colored = (red - green > _LEAST_RED_EXCESS) & (red > _LEAST_RED_RATIO * green)
+    colored |= red > np.maximum(_DARK_RED_RATIO * green, _DARK_RED_DENSITY)
+    black = (rgb.max(axis=0) < _BRIGHTEST_BLACK) & (np.ptp(rgb, axis=0) < _MOST_COLOR_IN_BLACK)
+    own, usual = np.linalg.norm(densities, axis=0), np.linalg.norm(around, axis=0)
+    thick = (own > _LEAST_FOLD_RATIO * usual) & (around.mean(axis=0) > _LEAST_TISSUE_DENSITY)
+    alike = thick & ((densities * around).sum(axis=0) > _LEAST_COSINE * own * usual)
+    return tissue, colored, black, thick, alike
+
+
+def _near_folds(alike: Flags, um_per_px: float) -> Flags:
     _, patches, statistics, _ = cv2.connectedComponentsWithStats(alike.astype(np.uint8))
     width, height, area = statistics[:, cv2.CC_STAT_WIDTH : cv2.CC_STAT_AREA + 1].T
     length = np.hypot(width, height)
@@ -47,9 +61,8 @@ def _folds(rgb: Bytes, densities: Floats, um_per_px: float) -> Flags:
     long = (length * um_per_px >= _LEAST_FOLD_UM) & (length**2 >= 5 * area)
     folds = (alike & long[np.asarray(patches, np.int32)]).astype(np.uint8)
     # Where it crosses other tissue, a fold is still thick, but of another colour.
-    near = cv2.distanceTransform(1 - folds, cv2.DIST_L2, 3) <= _FOLD_REACH_UM / um_per_px
-    found: Flags = thick & near
-    return found
+    near: Flags = cv2.distanceTransform(1 - folds, cv2.DIST_L2, 3) <= _FOLD_REACH_UM / um_per_px
+    return near
 
 
 def _densities(rgb: Bytes) -> Floats:

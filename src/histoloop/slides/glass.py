@@ -8,12 +8,11 @@ import numpy as np
 
 from histoloop.files import key_of, replacing
 from histoloop.geometry import Flags, Grid
+from histoloop.slides.overview import OVERVIEW_UM_PER_PX
 from histoloop.slides.slide import Slide
 
 _RULE_VERSION = 2
 
-# Nuclei still show at this scale, so even pale tissue is not flat.
-_LOOK_UM_PER_PX = 8.0
 _CELL_PIXELS = 4
 
 
@@ -46,7 +45,7 @@ def cached_glass(slide: Slide, cache: Path) -> Glass:
         return Glass(glass_grids(slide)[1], _saved(path, "bare"), lambda: _saved(path, "rim"))
     from histoloop.slides.glass_finder import find_glass
 
-    glass = find_glass(slide)
+    glass = find_glass(slide, cache)
     with replacing(path) as partial, partial.open("wb") as file:
         np.savez_compressed(file, bare=glass.bare, rim=glass.rim())
     return glass
@@ -60,7 +59,7 @@ def _saved(path: Path, name: str) -> Flags:
 
 def glass_grids(slide: Slide) -> tuple[Grid, Grid]:
     """The pixels that are looked at, and the cells that are judged."""
-    pixels = slide.grid(_LOOK_UM_PER_PX)
+    pixels = slide.grid(OVERVIEW_UM_PER_PX)
     # On a coarse image a pixel is already as large as a cell needs to be.
-    step = max(pixels.step_x, _CELL_PIXELS * _LOOK_UM_PER_PX / slide.um_per_px)
+    step = max(pixels.step_x, _CELL_PIXELS * OVERVIEW_UM_PER_PX / slide.um_per_px)
     return pixels, Grid.about(slide.box, step)

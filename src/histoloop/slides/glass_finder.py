@@ -1,11 +1,15 @@
 """Finding what is surely bare glass. When in doubt it is tissue: that costs only time."""
 
+import tempfile
+from pathlib import Path
+
 import cv2
 import numpy as np
 
-from histoloop.geometry import Bytes, Grid
+from histoloop.geometry import Bytes, Doubles
 from histoloop.slides.glass import Glass, glass_grids
-from histoloop.slides.slide import Slide
+from histoloop.slides.overview import keep_overview, read_coarse
+from histoloop.slides.slide import Pixels, Slide
 
 # Grey levels. Glass is bright, colourless and flat, and close to the slide's brightest such tone.
 _DIMMEST = 205
@@ -20,15 +24,8 @@ _MARGIN_UM = 64
 _LEAST_MM2_ENCLOSED, _LEAST_MM2_AT_EDGE = 4.0, 0.1
 
 
-def find_glass(slide: Slide) -> Glass:
-    pixels, cells = glass_grids(slide)
-    # For each pixel its darkest channel, or 0 where it cannot be glass.
-    tones = np.empty(pixels.shape, np.uint8)
-    for window in pixels.strips():
-        tones[window] = _flat_tones(slide, pixels[window])
-    marked = cv2.compare(tones, np.array([_glass_tone(tones) - _TONE_TOLERANCE]), cv2.CMP_LT)
-    shares = cv2.resize(marked, (cells.columns, cells.rows), interpolation=cv2.INTER_AREA)
-
+def find_glass(slide: Slide, cache: Path) -> Glass:
+    cells, shares = glass_grids(slide)[1], _marked_shares(slide, cache)
     cell_um = cells.step_x * slide.um_per_px
     near = _odd(_NEIGHBOURHOOD_UM / cell_um)
     tissue = (cv2.blur(shares, (near, near)) > 255 * _LEAST_MARKED_SHARE).astype(np.uint8)
@@ -44,8 +41,27 @@ def find_glass(slide: Slide) -> Glass:
     return Glass(cells, bare, lambda: (beside > 0) & (shares == 0) & ~bare)
 
 
-def _flat_tones(slide: Slide, grid: Grid) -> Bytes:
-    rgb, unread = slide.read(grid)
+def _marked_shares(slide: Slide, cache: Path) -> Bytes:
+    """How much of each cell, out of 255, is unlike the slide's glass."""
+    keep_overview(slide, cache)
+    (pixels, cells), counts = glass_grids(slide), np.zeros(256)
+    # The tones wait on disk while strips are worked on, so that the two never add up in memory.
+    with tempfile.TemporaryFile() as file:
+        for window in pixels.strips():
+            tones = _flat_tones(read_coarse(slide, pixels[window], cache))
+            counts += cv2.calcHist([tones], [0], None, [256], [0, 256]).ravel()
+            file.write(tones.data)
+        file.seek(0)
+        tones = np.fromfile(file, np.uint8).reshape(pixels.shape)
+    least = np.array([_glass_tone(counts) - _TONE_TOLERANCE])
+    marked = cv2.compare(tones, least, cv2.CMP_LT, dst=tones)
+    shares = cv2.resize(marked, (cells.columns, cells.rows), interpolation=cv2.INTER_AREA)
+    return np.asarray(shares, np.uint8)
+
+
+def _flat_tones(pixels: Pixels) -> Bytes:
+    """For each pixel its darkest channel, or 0 where it cannot be glass."""
+    rgb, unread = pixels
     red, green, blue = cv2.split(rgb)
     darkest, brightest = cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
     # How far a pixel lies below its neighbours. A closing ignores the step between two tones.
@@ -54,13 +70,13 @@ def _flat_tones(slide: Slide, grid: Grid) -> Bytes:
     return np.asarray(darkest * flat, np.uint8)
 
 
-def _glass_tone(tones: Bytes) -> float:
+def _glass_tone(histogram: Doubles) -> float:
     """The brightest common tone; or 300, which no pixel reaches, if there is none."""
-    counts = cv2.calcHist([tones], [0], None, [256], [0, 256]).ravel()
+    counts, total = histogram.copy(), histogram.sum()
     counts[:_DIMMEST] = 0
     # Scanners fill what they did not scan with pure white, beside slightly darker real glass.
     fill, counts[_FILL_TONE:] = counts[_FILL_TONE:].sum(), 0
-    has_fill = fill > 0.01 * tones.size
+    has_fill = fill > 0.01 * total
     if has_fill:
         counts[:_DIMMEST_BESIDE_FILL] = 0
     nearby = np.convolve(counts, np.ones(5), "same")
@@ -68,7 +84,7 @@ def _glass_tone(tones: Bytes) -> float:
         tone
         for tone in range(_DIMMEST, _FILL_TONE)
         if nearby[tone] == nearby[tone - 4 : tone + 5].max()
-        and nearby[tone] > 0.02 * (tones.size - fill)
+        and nearby[tone] > 0.02 * (total - fill)
     ]
     return max(peaks, default=_FILL_TONE if has_fill else 300)
 

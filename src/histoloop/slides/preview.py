@@ -7,6 +7,7 @@ import numpy as np
 
 from histoloop.files import key_of, locked, replacing
 from histoloop.geometry import Bytes, Flags, Grid
+from histoloop.slides.overview import keep_overview, read_coarse
 from histoloop.slides.slide import Slide
 
 _RULE_VERSION = 1
@@ -40,24 +41,26 @@ def _made(slide: Slide, grid: Grid, cache: Path) -> Path:
     if not is_whole():
         with locked(folder / "lock", f"reading {slide.name}"):
             if not is_whole():
-                _make(slide, grid, folder)
+                _make(slide, grid, cache, folder)
     return folder
 
 
-def _make(slide: Slide, grid: Grid, folder: Path) -> None:
+def _make(slide: Slide, grid: Grid, cache: Path, folder: Path) -> None:
     import cv2
 
     from histoloop.slides.flaws import find_flaws
 
-    tones, colors = np.empty(grid.shape, np.uint8), []
-    # Strips of whole cells, which are this many pixels each way.
-    for window in grid.blocks(4 * max(1, 2**20 // grid.columns), grid.columns):
-        rgb = slide.read(grid[window]).rgb
-        tones[window] = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-        size = -(-rgb.shape[1] // 4), -(-rgb.shape[0] // 4)
-        colors.append(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA))
+    keep_overview(slide, cache)
+    colors = []
+    with replacing(folder / "tones.npy") as partial, partial.open("wb") as file:
+        header = {"descr": "|u1", "fortran_order": False, "shape": grid.shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        # Strips of whole cells, which are this many pixels each way.
+        for window in grid.blocks(4 * max(1, 2**20 // grid.columns), grid.columns):
+            rgb = read_coarse(slide, grid[window], cache).rgb
+            file.write(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).data)
+            size = -(-rgb.shape[1] // 4), -(-rgb.shape[0] // 4)
+            colors.append(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA))
     flaws = find_flaws(np.vstack(colors), 4 * grid.step_x * slide.um_per_px)
     with replacing(folder / "flaws.npz") as partial, partial.open("wb") as file:
         np.savez_compressed(file, flaws=flaws)
-    with replacing(folder / "tones.npy") as partial, partial.open("wb") as file:
-        np.save(file, tones)
