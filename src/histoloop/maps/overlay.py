@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 from histoloop.geometry import Box, Bytes, Flags, Grid
 from histoloop.labels.classes import UNKNOWN, TissueClass
 from histoloop.labels.formats.contents import Segmentation
+from histoloop.slides.overview import read_coarse
 from histoloop.slides.slide import Slide
 from histoloop.slides.tissue import TissueSlide
 
@@ -32,7 +33,7 @@ def write_overlay(path: Path, segmentation: Segmentation, tissue: TissueSlide) -
     legend = [(c.name, c.rgb) for c in classes]
     if ((values == UNKNOWN) & ~glass).any():
         legend.append(("not mapped", _NOT_MAPPED))
-    rgb = _tinted(slide.read(grid).rgb, values, classes, glass)
+    rgb = _tinted(read_coarse(slide, grid, tissue.cache).rgb, values, classes, glass)
     save_picture(path, slide, grid, rgb, glass, legend, segmentation.provenance)
 
 
@@ -57,7 +58,8 @@ def write_side_by_side(path: Path, segmentation: Segmentation, box: Box, title: 
 
 def write_glass_picture(path: Path, tissue: TissueSlide) -> None:
     slide, grid = tissue.slide, picture_grid(tissue.slide.box)
-    save_picture(path, slide, grid, slide.read(grid).rgb, tissue.skipped_on(grid), [], {})
+    rgb = read_coarse(slide, grid, tissue.cache).rgb
+    save_picture(path, slide, grid, rgb, tissue.skipped_on(grid), [], {})
 
 
 def picture_grid(box: Box, most: int = _LONGEST_SIDE) -> Grid:

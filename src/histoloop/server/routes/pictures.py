@@ -16,6 +16,7 @@ from histoloop.project.entry import Entry
 from histoloop.server.access import Anyone, require
 from histoloop.server.accounts import Account, Role
 from histoloop.server.bench import Bench, TheBench
+from histoloop.slides.overview import read_coarse
 
 router = APIRouter(prefix="/slides/{slide}/{scan}/{layer}")
 
@@ -52,7 +53,7 @@ class _Source:
         bench, viewer = self.bench, self.bench.viewer
         match self.layer:
             case "image":
-                return entry.slide.read(grid, quick=True).rgb
+                return read_coarse(entry.slide, grid, bench.workspace.cohort.cache, quick=True).rgb
             case "labels":
                 return viewer.label_layer(bench.labels_for(self.who), entry, grid)
             case "fused":
