@@ -2,7 +2,7 @@
 
     python benchmarks/slide_kinds.py
 
-The slides stay in --work (0.3 GB). Run nothing else meanwhile.
+The slides stay in --work (0.2 GB). Run nothing else meanwhile.
 """
 
 import argparse

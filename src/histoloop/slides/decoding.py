@@ -107,18 +107,19 @@ class _SlideFile:
         return level, max(grid.step_x, grid.step_y) / self.backend.levels[level].downsample
 
     def read(self, grid: Grid, quick: bool = False) -> Pixels:
-        side = side_read_at_once(self.level_for(grid)[1])
+        level, reduction = self.level_for(grid)
+        side = side_read_at_once(reduction)
         rgb, unread = np.empty((*grid.shape, 3), np.uint8), np.zeros(grid.shape, bool)
         for window in grid.blocks(side, side):
-            rgb[window], unread[window] = self._resample(grid[window], quick)
+            rgb[window], unread[window] = self._resample(level, grid[window], quick)
         if unread.any() and of_scene(fingerprint(self.path), self._scene) != self.fingerprint:
             raise SlideError(f"{self.path.name} changed while it was being read.\nTry again.")
         return Pixels(rgb, unread)
 
-    def _resample(self, grid: Grid, quick: bool) -> tuple[Bytes, Flags | bool]:
-        index, reduction = self.level_for(grid)
+    def _resample(self, index: int, grid: Grid, quick: bool) -> tuple[Bytes, Flags | bool]:
         level = self.backend.levels[index]
         left, top, right, bottom = (corner / level.downsample for corner in grid.corners)
+        reduction = max(grid.step_x, grid.step_y) / level.downsample
         # The bicubic filter reaches two output pixels past the grid, and so into more blocks.
         kernel, reach = Image.Resampling.BICUBIC, math.ceil(2 * max(1, reduction)) + 1
         size = (grid.columns, grid.rows)

@@ -27,7 +27,8 @@ def find_flaws(rgb: Bytes, um_per_px: float) -> Flags:
     signs = np.empty((5, *rgb.shape[:2]), bool)
     for rows, _ in Grid(len(rgb), rgb.shape[1], 1, 1).strips(_STRIP_PIXELS):
         # Sums over the colours are far quicker when each has a plane of its own.
-        signs[:, rows] = _signs(*(np.stack(cv2.split(each[rows])) for each in (rgb, around)))
+        planes = (each[rows].transpose(2, 0, 1).copy() for each in (rgb, around))
+        signs[:, rows] = _signs(*planes)
     tissue, colored, black, thick, alike = signs
     flaws: Flags = thick & _near_folds(alike, um_per_px)
     for ink in (colored, black):
