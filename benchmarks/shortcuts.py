@@ -99,7 +99,7 @@ def mean_iou(values: np.ndarray, truth: np.ndarray, classes: list[int]) -> float
 
 
 def lesions_lost(exact, quick, truth, classes: list[int]) -> np.ndarray:
-    """Of the small, true islands in the exact map: how many the other lacks, and how many in all."""
+    """How many of the exact map's small, true islands the other lacks, and their number."""
     counts = np.zeros(2, int)
     for value in classes:
         islands, _ = ndimage.label(exact == value)

@@ -86,14 +86,18 @@ def test_two_readers_and_an_owner(sit, serve, project, study, tmp_path):
     file.write_bytes(file.read_bytes() + bytes(9_000_000))
     offsets = []
     first.page.on("request", lambda request: offsets.extend(request.url.split("offset=")[1:]))
-    first.page.route("**/*offset=4000000", lambda route: route.abort())
-    for ending in ("goes on once it is back", "Mapped."):
+    endings = ["goes on once it is back", "Mapped."]
+    # It is never unrouted, which can strand a request that the page has just made.
+    first.page.route(
+        "**/*offset=4000000", lambda route: route.abort() if endings[1:] else route.continue_()
+    )
+    while endings:
         first.click("Upload")
         first.page.get_by_label("Choose files").set_input_files(file)
         first.click("Send")
-        first.page.get_by_text(ending).wait_for()
+        first.page.get_by_text(endings[0]).wait_for()
         first.page.reload()
-        first.page.unroute_all()
+        endings.pop(0)
     assert (offsets.count("0"), offsets[-1]) == (1, "8000000")
     first.click("Open Slide 5")
     model = first.new_map("")
