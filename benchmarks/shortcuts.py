@@ -5,6 +5,8 @@
 int8: the same regions are labelled in a project whose encoder runs in float32.
 The shortcut needs a large slide, so a cohort's images are laid side by side as one, test images
 first, and looked at on one scale as gigapixel slides are.
+lesions: discs of `lung`'s images are planted in a slide of `colon`'s, which is all one class. That
+is real tissue, but so easy a task that the shortcut is taken.
 """
 
 import csv
@@ -135,11 +137,51 @@ def shortcut_cost(name: str, seeds: int, work: Path) -> None:
     )
 
 
+def planted(ground: np.ndarray, lesion: np.ndarray, radii: list[int], seed: int, path: Path):
+    """Write a slide, and give its truth and the centres of its lesions."""
+    rng, truth = np.random.default_rng(seed), np.zeros(ground.shape[:2], np.uint8)
+    centres = rng.integers(0, truth.shape, (len(radii), 2))
+    for (y, x), radius in zip(centres.tolist(), radii, strict=True):
+        cv2.circle(truth, (x, y), radius, 1, -1)
+    lesion = np.pad(lesion, [(0, size) for size in truth.shape] + [(0, 0)], "wrap")
+    rgb = np.where(truth[..., None], lesion[: truth.shape[0], : truth.shape[1]], ground)
+    tifffile.imwrite(path, rgb, tile=(256, 256))
+    return truth, tuple(centres.T)
+
+
+def lesions_kept(seeds: int, work: Path) -> None:
+    pixels = []
+    for name, um_per_px in (("colon", 0.62), ("lung", 1)):
+        mosaic(name, um_per_px, path := work / "part.tiff")
+        pixels.append(tifffile.imread(path))
+    (known, new), (seen, unseen) = np.vsplit(pixels[0], [1600]), np.array_split(pixels[1], 2)
+    with TemporaryDirectory() as folder:
+        truth, _ = planted(known, seen, [20, 40, 80] * 30, 0, path := Path(folder, "known.tiff"))
+        cv2.imwrite(path.with_suffix(".png"), truth)
+        options = {"slide_um_per_px": 2, "skip_glass": False}
+        project = Project.create(Path(folder, "study"), path, ["colon", "lesion"], **options)
+        project.settings.changed(scales=1).save(project.folder)
+        project = Project(project.folder)
+        project.import_labels(path.with_suffix(".png"))
+        model = project.train()
+        for seed in range(seeds):
+            _, centres = planted(new, unseen, [14, 21, 28] * 5, seed, path := path.with_stem("new"))
+            quick, exact = (model.segment(path, 2, "cpu", shortcut) for shortcut in (True, False))
+            ours, theirs = (each.values()[centres] == 1 for each in (quick, exact))
+            print(
+                f"lesions: settled {quick.provenance.get('shortcut', 'nothing')}. The whole encoder "
+                f"finds {theirs.sum()} of {len(theirs)}, and {(theirs & ~ours).sum()} are lost."
+            )
+
+
 if __name__ == "__main__":
     parser = parser_for(__doc__, seeds=10)
-    parser.add_argument("--only", choices=(*ENCODERS, "shortcut"))
+    parser.add_argument("--only", choices=(*ENCODERS, "shortcut", "lesions"))
     given = parser.parse_args()
-    for what in [given.only] if given.only else (*ENCODERS, "shortcut"):
+    for what in [given.only] if given.only else (*ENCODERS, "shortcut", "lesions"):
+        if what == "lesions":
+            lesions_kept(given.seeds, given.work.resolve())
+            continue
         for cohort in given.cohorts:
             if what == "shortcut":
                 shortcut_cost(cohort, given.seeds, given.work.resolve())

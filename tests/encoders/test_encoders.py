@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from making import noise_image, paper_slide, save_encoder
 from PIL import Image
 
@@ -11,7 +12,9 @@ from histoloop.encoders.altering import Move
 from histoloop.encoders.components import fit_projection
 from histoloop.encoders.embedding import read_tiles
 from histoloop.encoders.looking import features_of
+from histoloop.encoders.network import Network
 from histoloop.encoders.onnx_runner import OnnxRunner
+from histoloop.encoders.quantising import rounded_keeping_sums
 from histoloop.encoders.scale import scale_count, working_scale
 from histoloop.encoders.tiling import TILE_CELLS, Tiling
 from histoloop.encoders.torch_runner import TorchRunner
@@ -29,6 +32,37 @@ def test_int8_and_half_precision_agree_on_real_tissue(real_weights, samples):
     tile = slide.read(Grid(336, 336, 4, 4, 600, 900)).rgb
     runners = OnnxRunner(real_weights, TILE_CELLS), TorchRunner(real_weights, TILE_CELLS, "cpu")
     assert mean_cosine(runners, tile) > 0.97
+
+
+def test_resnet_in_int8_keeps_the_differences_between_cells_of_real_tissue(samples):
+    slide = Slide.open(samples / "slides/svs/CMU-1-Small-Region.svs")
+    tile, weights = slide.read(Grid(384, 384, 4, 4, 600, 900)).rgb, Weights.latest("resnet18")
+    runner = OnnxRunner(weights, TILE_CELLS)
+    exact = Network(weights.folder(), TILE_CELLS)(torch.tensor(tile[None]))[0].detach().numpy()
+    error = next(runner.encode([tile])) - exact
+    assert error.var(axis=(0, 1)).sum() < 0.05 * exact.var(axis=(0, 1)).sum()
+    assert runner.shallow is None
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rounded_weights_are_whole_steps_and_keep_each_kernels_sum(seed):
+    weights = np.random.default_rng(seed).normal(size=(6, 4, 3, 3)).astype(np.float32)
+    step = np.abs(weights).max(axis=(1, 2, 3), keepdims=True) / 64
+    steps = rounded_keeping_sums(weights) / step
+    assert np.allclose(steps, np.rint(steps), atol=1e-4)
+    assert np.abs(steps).max() == pytest.approx(64)
+    assert np.abs(steps - weights / step).max() < 1
+    assert np.abs((steps - weights / step).sum(axis=(2, 3))).max() < 0.501
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_batches_give_each_tile_its_own_features_in_order(encoder, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+    runner = TorchRunner(Weights.latest(str(encoder)), 2, device)
+    tiles = np.random.default_rng(0).integers(0, 256, (70, 28, 28, 3), np.uint8)
+    exact = Network(encoder, 2)(torch.tensor(tiles)).detach().numpy()
+    assert np.allclose(list(runner.encode(iter(tiles))), exact, atol=0.03)
 
 
 def test_a_convolutional_network_works_as_an_encoder(tmp_path):

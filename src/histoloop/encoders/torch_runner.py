@@ -10,7 +10,7 @@ from histoloop.encoders.network import Network
 from histoloop.encoders.weights import Weights
 from histoloop.errors import HistoloopError
 from histoloop.geometry import Bytes, Floats
-from histoloop.parallel import core_count
+from histoloop.parallel import core_count, map_ahead
 
 _BATCH = 32
 
@@ -44,7 +44,18 @@ class TorchRunner:
 
     def encode(self, tiles: Iterable[Bytes]) -> Iterator[Floats]:
         remaining = iter(tiles)
-        while batch := list(islice(remaining, _BATCH)):
-            with torch.inference_mode(), torch.autocast(self._device.type, torch.float16):
-                features = self._network(torch.from_numpy(np.stack(batch)).to(self._device))
-            yield from features.float().cpu().numpy()
+        batches = iter(lambda: list(islice(remaining, _BATCH)), [])
+        # On a thread, so that the GPU works on while a batch's features are stored.
+        for features in map_ahead(self._encode, batches, 1):
+            yield from features
+
+    def _encode(self, batch: list[Bytes]) -> Floats:
+        tiles, cuda = torch.from_numpy(np.stack(batch)), self._device.type == "cuda"
+        with torch.inference_mode(), torch.autocast(self._device.type, torch.float16):
+            tiles = (tiles.pin_memory() if cuda else tiles).to(self._device, non_blocking=cuda)
+            # A copy from CUDA that does not block lands in pinned memory too.
+            features = self._network(tiles).float().contiguous().to("cpu", non_blocking=cuda)
+        if cuda:
+            torch.cuda.synchronize(self._device)
+        found: Floats = features.numpy()
+        return found

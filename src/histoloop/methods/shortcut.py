@@ -36,7 +36,8 @@ def embed_for(
     def one_done() -> None:
         advance(1 / total)
 
-    if total >= _LEAST_TILES and (shallow := (runner := slide.runner(device)).shallow):
+    is_large = total >= _LEAST_TILES and slide.space.tiling.scales == 1
+    if is_large and (shallow := (runner := slide.runner(device)).shallow):
         chosen = np.zeros_like(slide.tiles)
         order = np.random.default_rng(0).permutation(np.flatnonzero(slide.tiles))
         chosen.flat[order[:_SAMPLE_TILES]] = True
