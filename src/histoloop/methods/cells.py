@@ -86,10 +86,9 @@ def _targets(
     found: dict[int, tuple[Integers, Floats]] = {}
     for output, class_id in enumerate(training.class_ids):
         if class_id in example.labels:
-            rows, shares = Outline(example.labels[class_id]).shares_by_row(grid)
-            row, column = np.nonzero(shares * encoded[rows])
-            if len(row):
-                found[output] = rows[row] * grid.columns + column, shares[row, column]
+            cells, shares = Outline(example.labels[class_id]).covered(grid)
+            if (usable := encoded.ravel()[cells]).any():
+                found[output] = cells[usable], shares[usable]
     samples = [_at_most(cells, most, rng) for cells, _ in found.values()]
     chosen = np.unique(np.concatenate([np.zeros(0, np.int64), *samples]))
     targets = np.zeros((len(chosen), len(training.class_ids)), np.float32)

@@ -78,7 +78,7 @@ class Cohort:
     def sight(self, entry: Entry, labels: Labels, skip_glass: bool | None = None) -> Sight:
         skip_glass = self._settings.skip_glass if skip_glass is None else skip_glass
         glass, layer = self.glass_class(labels), _trained_on(entry, labels)
-        tissue = [p for c, polygons in layer.items() if c > 0 and c != glass for p in polygons]
+        tissue = [polygons for c, polygons in layer.items() if c > 0 and c != glass]
         return Sight(entry.slide, self.cache, skip_glass, tissue)
 
     def open(

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import product
 
-import numpy as np
 import shapely
 
 from histoloop.errors import HistoloopError, OutputError, finish_batch
@@ -13,7 +12,7 @@ from histoloop.geometry import Box
 from histoloop.labels.classes import TissueClass
 from histoloop.labels.formats import VECTOR_WRITERS, writers_for
 from histoloop.labels.formats.outlines import Outlines
-from histoloop.labels.shapes import Layer, all_polygons, rectangle
+from histoloop.labels.shapes import Layer, near, rectangle
 from histoloop.maps.outputs import OutputFolder
 from histoloop.project.database import Database, insert
 from histoloop.project.entry import Entry
@@ -96,9 +95,7 @@ def open_regions(workspace: Workspace) -> list[Region]:
 
 def labelled_area(layer: Layer, box: Box) -> float:
     """Square pixels of the box that hold any label or mark."""
-    polygons, frame = np.array(all_polygons([layer]), object), rectangle(box)
-    near = polygons[shapely.intersects(frame, polygons)]
-    return float(shapely.area(shapely.intersection(near, frame)).sum())
+    return float(shapely.area(shapely.intersection(near(layer, box), rectangle(box))).sum())
 
 
 def skip(database: Database, numbers: Iterable[int]) -> None:

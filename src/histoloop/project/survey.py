@@ -9,7 +9,7 @@ import numpy as np
 from histoloop.errors import BatchError, HistoloopError
 from histoloop.geometry import Box, Grid
 from histoloop.labels.coverage import Outline
-from histoloop.labels.shapes import Layer, all_polygons, rectangle
+from histoloop.labels.shapes import Layer, rectangle
 from histoloop.project.candidates import (
     TAKEN_SHARE,
     Candidate,
@@ -137,7 +137,7 @@ def _labelled_elsewhere(
     """The squares that hold labels beyond those in suggested regions, and the share labelled."""
     if not layer:
         return []
-    shares = Outline(all_polygons([layer])).shares(squares)
+    shares = Outline(*layer.values()).shares(squares)
     shares -= Outline([rectangle(region.box) for region in regions]).shares(squares)
     side = int(squares.step_x)
     return [

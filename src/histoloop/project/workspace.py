@@ -30,8 +30,8 @@ class Workspace:
         self.database.check_version()
         self.settings = Settings.load(self.folder)
         self.catalog = Catalog(self.database)
-        self.log = LabelLog(self.database, self.catalog.all)
         self.cohort = Cohort(self.database, self.catalog, self.settings)
+        self.log = LabelLog(self.database, self.catalog.all, self.cohort.cache)
 
     def lock(self, name: str, activity: str) -> AbstractContextManager[None]:
         return locked(self.folder / ".locks" / name, activity)
