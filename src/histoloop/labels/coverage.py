@@ -5,69 +5,111 @@ grid lines, and each piece adds the signed area to its right, as font rasteriser
 """
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
-import shapely
 from shapely import Polygon
 
-from histoloop.geometry import Doubles, Floats, Grid, Integers
+from histoloop.geometry import Doubles, Floats, Grid, Integers, overlapping
+from histoloop.labels.patches import Patch, Polygons, Rings
+
+_Ends: TypeAlias = list[Doubles]  # One coordinate of segments' starts, and of their ends.
+
+# So that the steps that a patch keeps take at most twice the memory of its points.
+_KEPT_GRIDS, _KEPT_STEPS_A_POINT = 16, 2
 
 
 class Outline:
-    """The edges of polygons that do not overlap, ready to be laid on any grid."""
+    """Polygons that do not overlap, ready to be laid on any grid."""
 
-    def __init__(self, polygons: Sequence[Polygon]) -> None:
-        rings = shapely.get_rings(shapely.orient_polygons(np.array(polygons, object)))
-        points, ring = shapely.get_coordinates(rings, return_index=True)
-        # Level edges enclose no area to their right.
-        edges = (ring[:-1] == ring[1:]) & (points[:-1, 1] != points[1:, 1])
-        self._starts, self._ends = points[:-1][edges], points[1:][edges]
-        self._tops = np.minimum(self._starts[:, 1], self._ends[:, 1])
-        self._bottoms = np.maximum(self._starts[:, 1], self._ends[:, 1])
+    def __init__(self, *groups: Sequence[Polygon]) -> None:
+        self._patches = [patch for group in groups for patch in Polygons.of(group).patches]
+        self._bounds = np.array([patch.bounds for patch in self._patches]).reshape(-1, 4)
 
     def shares(self, grid: Grid) -> Floats:
         """(rows, columns), from 0 to 1."""
-        shares = np.zeros(grid.shape, np.float32)
-        rows, covered = self.shares_by_row(grid)
-        shares[rows] = covered
-        return shares
+        lengths, (shares,) = runs([self], grid)
+        return shares.repeat(lengths).reshape(grid.shape)
 
-    def shares_by_row(self, grid: Grid) -> tuple[Integers, Floats]:
-        """The rows that the polygons reach, and the shares (those rows, columns) in them."""
-        _, top, right, bottom = grid.corners
-        near = (self._bottoms > top) & (self._tops < bottom)
-        near &= np.minimum(self._starts[:, 0], self._ends[:, 0]) < right
-        origin, step = np.array([grid.x, grid.y]), np.array([grid.step_x, grid.step_y])
-        starts, ends = (self._starts[near] - origin) / step, (self._ends[near] - origin) / step
-        starts, ends = _cut(starts, ends, axis=1, lines=grid.rows)
-        starts, ends = _cut(starts, ends, axis=0, lines=grid.columns)
+    def covered(self, grid: Grid) -> tuple[Integers, Floats]:
+        """The flat indices of the cells that have a share, in order, and their shares."""
+        lengths, (shares,) = runs([self], grid)
+        held = shares > 0
+        passed = np.where(held, 0, lengths).cumsum()[held].repeat(lengths[held])
+        return passed + np.arange(len(passed)), shares[held].repeat(lengths[held])
 
-        middles = (starts + ends) / 2
-        inside = (middles[:, 1] >= 0) & (middles[:, 1] < grid.rows)
-        x, heights = middles[inside, 0].clip(0, grid.columns), (starts - ends)[inside, 1]
-        rows, row = np.unique(middles[inside, 1].astype(np.int64), return_inverse=True)
-        column, width = x.astype(np.int64), grid.columns + 2
-        cell, beyond = row * width + column, heights * (x - column)
-        steps = np.bincount(
-            np.r_[cell, cell + 1], np.r_[heights - beyond, beyond], minlength=len(rows) * width
-        )
-        shares = steps.reshape(len(rows), width)[:, : grid.columns].cumsum(axis=1)
-        return rows, np.where(shares > 1e-6, np.minimum(shares, 1), 0).astype(np.float32)
+    def steps(self, grid: Grid) -> list[tuple[Integers, Doubles]]:
+        """For each patch, flat indices of cells, and by how much the share changes at each."""
+        near = np.flatnonzero(overlapping(self._bounds, grid))
+        return [_kept_steps(self._patches[index], grid) for index in near]
 
 
-def _cut(starts: Doubles, ends: Doubles, axis: int, lines: int) -> tuple[Doubles, Doubles]:
-    """Cut segments wherever they cross a whole number from 0 to `lines` on this axis."""
-    a, b = starts[:, axis], ends[:, axis]
-    low = np.clip(np.floor(np.minimum(a, b)) + 1, 0, lines + 1)
-    high = np.clip(np.ceil(np.maximum(a, b)) - 1, -1, lines)
-    pieces = np.maximum(high - low + 1, 0).astype(np.int64) + 1
-    segment = np.repeat(np.arange(len(a)), pieces)
-    number = np.arange(len(segment)) - (pieces.cumsum() - pieces)[segment]
+def runs(outlines: Sequence[Outline], grid: Grid) -> tuple[Integers, Floats]:
+    """The grid, row after row, as runs of like cells: their lengths, and shares (outlines, runs).
 
-    new_starts, new_ends = starts[segment], ends[segment]
-    cuts = np.flatnonzero(number > 0)
-    of, nth = segment[cuts], number[cuts] - 1
+    So the work grows with the outlines' length, and not with the grid's area.
+    """
+    steps = [(n, *each) for n, outline in enumerate(outlines) for each in outline.steps(grid)]
+    owners, cells, changes = zip((0, np.zeros(1, np.int64), np.zeros(1)), *steps, strict=True)
+    order = np.argsort(starts := np.concatenate(cells), kind="stable")
+    lengths = np.diff(starts[order], append=grid.rows * grid.columns)
+    owner, change = np.repeat(owners, list(map(len, cells)))[order], np.concatenate(changes)[order]
+    kept = np.flatnonzero(lengths)
+    shares = np.zeros((len(outlines), len(kept)), np.float32)
+    for number in {number for number, *_ in steps}:
+        own = (change * (owner == number)).cumsum()[kept]
+        shares[number] = own.clip(0, 1) * (own > 1e-6)
+    return lengths[kept], shares
+
+
+def _kept_steps(patch: Patch, grid: Grid) -> tuple[Integers, Doubles]:
+    found = patch.steps.get(grid) or _steps(patch.rings, grid)
+    kept, room = {}, _KEPT_STEPS_A_POINT * len(patch.rings.points)
+    for each, steps in [*({grid: found} | patch.steps).items()][:_KEPT_GRIDS]:
+        if len(steps[0]) <= room:
+            kept[each], room = steps, room - len(steps[0])
+    patch.steps = kept  # In one go, since other threads draw it too.
+    return found
+
+
+def _steps(rings: Rings, grid: Grid) -> tuple[Integers, Doubles]:
+    """A ring takes back in each row what it added, at the latest in the next row's first cell."""
+    (_, top, _, bottom), near = grid.corners, overlapping(rings.bounds, grid)
+    begins = near.repeat(rings.sizes)
+    begins[rings.sizes.cumsum() - 1] = False
+    first = np.flatnonzero(begins)
+    a, b = rings.points[first, 1], rings.points[first + 1, 1]
+    # Level edges enclose no area to their right.
+    first = first[(a != b) & (np.maximum(a, b) > top) & (np.minimum(a, b) < bottom)]
+    xs = [(rings.points[first + end, 0] - grid.x) / grid.step_x for end in (0, 1)]
+    ys = [(rings.points[first + end, 1] - grid.y) / grid.step_y for end in (0, 1)]
+    ys, xs = _cut(ys, xs, grid.rows)
+    xs, ys = _cut(xs, ys, grid.columns)
+
+    x, y = (xs[0] + xs[1]) / 2, (ys[0] + ys[1]) / 2
+    inside = (y >= 0) & (y < grid.rows)
+    x, heights = x[inside].clip(0, grid.columns), (ys[0] - ys[1])[inside]
+    row, column = y[inside].astype(np.int64) * grid.columns, x.astype(np.int64)
+    beyond = heights * (x - column)
+    cells = np.concatenate([row + column, row + np.minimum(column + 1, grid.columns)])
+    cells, which = np.unique(cells, return_inverse=True)
+    return cells, np.bincount(which, np.concatenate([heights - beyond, beyond])).astype(np.float64)
+
+
+def _cut(own: _Ends, other: _Ends, lines: int) -> tuple[_Ends, _Ends]:
+    """Cut segments wherever their `own` coordinate crosses a whole number from 0 to `lines`."""
+    a, b = own
+    low = np.maximum(np.floor(np.minimum(a, b)) + 1, 0)
+    high = np.minimum(np.ceil(np.maximum(a, b)) - 1, lines)
+    counts = np.maximum(high - low + 1, 0).astype(np.int64)
+    of = np.arange(len(a)).repeat(counts)
+    nth = np.arange(len(of)) - (counts.cumsum() - counts)[of]
     line = np.where(b[of] > a[of], low[of] + nth, high[of] - nth)
-    along = ((line - a[of]) / (b[of] - a[of]))[:, None]
-    new_starts[cuts] = new_ends[cuts - 1] = starts[of] + along * (ends[of] - starts[of])
-    return new_starts, new_ends
+    along, before = (line - a[of]) / (b[of] - a[of]), of + np.arange(len(of))
+
+    def pieces(starts: Doubles, ends: Doubles) -> _Ends:
+        new_starts, new_ends = starts.repeat(counts + 1), ends.repeat(counts + 1)
+        new_starts[before + 1] = new_ends[before] = starts[of] + along * (ends - starts)[of]
+        return [new_starts, new_ends]
+
+    return pieces(*own), pieces(*other)

@@ -7,7 +7,8 @@ import shapely
 
 from histoloop.geometry import Integers
 from histoloop.labels.classes import EXCLUDED, UNSURE
-from histoloop.labels.shapes import Layer, layer_of
+from histoloop.labels.patches import array_of
+from histoloop.labels.shapes import Layer, by_meaning, polygons_of
 from histoloop.labels.staple import Skills, leaders, shares
 from histoloop.labels.votes import Votes
 
@@ -33,6 +34,9 @@ def winners(votes: Votes, skills: Skills | None = None) -> Integers:
 
 
 def fused(votes: Votes, meanings: Integers) -> Layer:
-    joined = [(m, shapely.union_all(votes.spots[meanings == m])) for m in set(meanings.tolist())]
-    shapes = [*votes.alone, *joined]
-    return layer_of([area for _, area in shapes], [meaning for meaning, _ in shapes])
+    found = np.array([*set(meanings.tolist())], np.int64)
+    joined, owners = polygons_of(shapely.union_all(votes.spots[meanings == m]) for m in found)
+    alone, own = votes.alone
+    return by_meaning(
+        np.concatenate([alone, array_of(joined)]), np.concatenate([own, found[owners]])
+    )

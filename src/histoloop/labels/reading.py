@@ -14,7 +14,8 @@ from histoloop.labels.formats.contents import Drawing
 from histoloop.labels.formats.mask import Mask
 from histoloop.labels.holes import less_holes
 from histoloop.labels.matching import FRAME, Matcher
-from histoloop.labels.shapes import Shape, area_of, covering, polygons_of, rectangle
+from histoloop.labels.patches import array_of
+from histoloop.labels.shapes import Shape, area_of, covering, rectangle, replaced, unpacked
 from histoloop.labels.tracing import trace
 from histoloop.slides.slide import Slide
 
@@ -69,9 +70,9 @@ def shapes_of_drawing(drawing: Drawing, file: Path, slide: Slide, matcher: Match
     shapes = _checked_on_slide(kept, file, slide)
     if skipped:
         log.info("%s: left out %s.", file.name, "; ".join(f"{k} ({n})" for k, n in skipped.items()))
-    areas = shapely.area(np.array([shape.geometry for shape in shapes], object))
-    shapes = [shapes[index] for index in np.argsort(-areas, kind="stable")]
-    covers = covering([shape.geometry for shape in shapes])
+    polygons = array_of(shape.geometry for shape in shapes)
+    order = np.argsort(-shapely.area(polygons), kind="stable")
+    shapes, covers = [shapes[index] for index in order.tolist()], covering(polygons[order])
     rivals = {
         j for i, over in covers.items() for j in over if shapes[i].meaning != shapes[j].meaning
     }
@@ -128,11 +129,9 @@ def _checked_on_slide(shapes: Sequence[Shape], file: Path, slide: Slide) -> list
 
 def on_slide(shapes: Sequence[Shape], slide: Slide) -> tuple[list[Shape], int]:
     """The shapes repaired and cut to the slide, and how many lay mostly outside it."""
-    polygons, owners = polygons_of([shape.geometry for shape in shapes])
-    whole, frame = np.array(polygons, object), rectangle(slide.box)
-    cut, crossing = whole.copy(), ~shapely.covers(frame, whole)
-    cut[crossing] = shapely.intersection(whole[crossing], frame)
-    pieces, sources = polygons_of(list(cut))
-    outside = int((shapely.area(cut) < shapely.area(whole) / 2).sum())
-    meanings = (shapes[owner].meaning for owner in owners[sources])
-    return [Shape(*pair) for pair in zip(meanings, pieces, strict=True)], outside
+    (whole, meanings), frame = unpacked(shapes), rectangle(slide.box)
+    crossing = np.flatnonzero(~shapely.covers(frame, whole))
+    cut = shapely.intersection(whole[crossing], frame)
+    pieces, sources = replaced(whole, crossing, cut)
+    outside = int((shapely.area(cut) < shapely.area(whole[crossing]) / 2).sum())
+    return list(map(Shape, meanings[sources].tolist(), pieces)), outside

@@ -6,15 +6,17 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 from shapely import Polygon
 from shapely.geometry.base import BaseGeometry
 
-from histoloop.geometry import Box, Flags, Integers
+from histoloop.geometry import Box, Flags, Integers, overlapping
 from histoloop.labels.classes import ERASED
+from histoloop.labels.patches import Geometries, Polygons, array_of
 
 # Polygons that do not overlap, by class id or mark.
 Layer: TypeAlias = dict[int, list[Polygon]]
+# For some polygons, by index, the indices of those that lie over them.
+Covers: TypeAlias = dict[int, list[int]]
 
 
 class Shape(NamedTuple):
@@ -28,73 +30,118 @@ def rectangle(box: Box) -> Polygon:
     return shapely.box(*box.corners)
 
 
-def polygons_of(geometries: Sequence[BaseGeometry]) -> tuple[list[Polygon], Integers]:
-    """The valid polygons that make up the geometries, and which geometry each came from."""
-    parts, owners = shapely.get_parts(np.array(geometries, object), return_index=True)
+def polygons_of(geometries: Iterable[BaseGeometry]) -> tuple[list[Polygon], Integers]:
+    """The valid polygons that make up the geometries, and which geometry each came from.
+
+    One that is valid already stays the very same object.
+    """
+    parts, owners = _parts(array_of(geometries).copy())
     broken = ~shapely.is_valid(parts)
     parts[broken] = shapely.make_valid(parts[broken], method="structure", keep_collapsed=False)
-    while (shapely.get_type_id(parts) > shapely.GeometryType.POLYGON).any():
-        parts, inner = shapely.get_parts(parts, return_index=True)
-        owners = owners[inner]
+    parts, sources = _parts(parts)
     areas = shapely.area(parts) > 0
-    return list(parts[areas]), owners[areas]
+    return parts[areas].tolist(), owners[sources[areas]]
+
+
+def _parts(geometries: Geometries) -> tuple[Geometries, Integers]:
+    parts, owners = geometries, np.arange(len(geometries))
+    while (several := shapely.get_type_id(parts) > shapely.GeometryType.POLYGON).any():
+        counts, inner = np.where(several, shapely.get_num_geometries(parts), 1), parts[several]
+        parts, owners = parts.repeat(counts), owners.repeat(counts)
+        parts[several.repeat(counts)] = shapely.get_parts(inner)
+    return parts, owners
+
+
+def unpacked(shapes: Sequence[Shape]) -> tuple[Geometries, Integers]:
+    """The valid polygons that make up the shapes, and the meaning of each."""
+    polygons, owners = polygons_of(shape.geometry for shape in shapes)
+    return array_of(polygons), np.array([shape.meaning for shape in shapes], np.int64)[owners]
 
 
 def flatten(shapes: Sequence[Shape]) -> Layer:
     """What shows when the shapes are painted in order, each over those before it."""
-    polygons, owners = polygons_of([shape.geometry for shape in shapes])
-    visible: list[BaseGeometry] = list(polygons)
-    for index, covers in covering(polygons).items():
-        above = shapely.disjoint_subset_union_all([polygons[cover] for cover in covers])
-        visible[index] = polygons[index].difference(above)
-    return layer_of(visible, [shapes[owner].meaning for owner in owners])
+    polygons, meanings = unpacked(shapes)
+    pieces, owners = less(polygons, polygons, covering(polygons))
+    return by_meaning(pieces, meanings[owners])
 
 
 def painted_over(layer: Layer, above: Sequence[Shape]) -> Layer:
     """Like `flatten`, but quicker: it never compares two shapes of the layer, or two above."""
-    tree, shapes = shapely.STRtree([shape.geometry for shape in above]), shapes_of(layer)
-    for index, (meaning, polygon) in enumerate(shapes if above else ()):
-        if len(near := tree.query(polygon, predicate="intersects")):
-            rest = polygon.difference(shapely.union_all(tree.geometries[near]))
-            shapes[index] = Shape(meaning, rest)
-    shapes += [shape for shape in above if shape.meaning != ERASED]
-    return layer_of([shape.geometry for shape in shapes], [shape.meaning for shape in shapes])
+    (below, own), (over, meanings) = arrays_of(layer), unpacked(above)
+    pieces, owners = less(below, over, meeting(below, over))
+    return by_meaning(np.concatenate([pieces, over]), np.concatenate([own[owners], meanings]))
 
 
-def layer_of(geometries: Sequence[BaseGeometry], meanings: Sequence[int]) -> Layer:
-    layer: Layer = defaultdict(list)
-    for piece, source in zip(*polygons_of(geometries), strict=True):
-        layer[meanings[source]].append(piece)
-    layer.pop(ERASED, None)
-    return dict(layer)
+def by_meaning(polygons: Geometries, meanings: Integers) -> Layer:
+    found = dict.fromkeys(meanings.tolist())
+    return {each: Polygons(polygons[meanings == each]) for each in found if each != ERASED}
 
 
-def covering(polygons: Sequence[BaseGeometry]) -> dict[int, list[int]]:
-    """For each polygon that later ones overlap by more than an edge, their indices."""
-    array = np.array(polygons, object)
-    earlier, later = shapely.STRtree(array).query(array).reshape(2, -1)
+def arrays_of(layer: Layer) -> tuple[Geometries, Integers]:
+    """Its polygons, and the meaning of each."""
+    counts = [len(polygons) for polygons in layer.values()]
+    return array_of(all_polygons([layer])), np.array([*layer], np.int64).repeat(counts)
+
+
+def less(polygons: Geometries, above: Geometries, covers: Covers) -> tuple[Geometries, Integers]:
+    """The pieces that are left outside covers, which are among `above`, and the polygon of each."""
+    cut = np.array(sorted(covers), np.int64)
+    unions = array_of(
+        shapely.disjoint_subset_union_all(above[own]) if own[1:] else above[own[0]]
+        for own in map(covers.__getitem__, cut.tolist())
+    )
+    return replaced(polygons, cut, shapely.difference(polygons[cut], unions))
+
+
+def replaced(polygons: Geometries, some: Integers, new: Geometries) -> tuple[Geometries, Integers]:
+    """The polygons with the parts of a new geometry for each of `some`, and the origin of each."""
+    parts, sources = polygons_of(new)
+    counts, is_new = np.ones(len(polygons), np.int64), np.zeros(len(polygons), bool)
+    counts[some], is_new[some] = np.bincount(sources, minlength=len(some)), True
+    owners = np.arange(len(polygons)).repeat(counts)
+    pieces = polygons[owners]
+    pieces[is_new[owners]] = array_of(parts)
+    return pieces, owners
+
+
+def meeting(polygons: Geometries, above: Geometries) -> Covers:
+    """For each polygon that some of those above overlap or touch, their indices."""
+    return _grouped(*shapely.STRtree(above).query(polygons, predicate="intersects").reshape(2, -1))
+
+
+def covering(polygons: Geometries, which: Integers | None = None) -> Covers:
+    """For each polygon (of `which`) that later ones overlap by more than an edge, their indices."""
+    which = np.arange(len(polygons)) if which is None else which
+    asked, later = shapely.STRtree(polygons).query(polygons[which]).reshape(2, -1)
+    earlier = which[asked]
     earlier, later = earlier[earlier < later], later[earlier < later]
+    sizes = shapely.get_num_coordinates(polygons)
+    outer, inner = np.where(sizes[earlier] >= sizes[later], [earlier, later], [later, earlier])
     # Prepared, a large polygon answers for thousands of small neighbours in logarithmic time.
-    shapely.prepare(array)
-    sizes = shapely.get_num_coordinates(array)
-    first_is_larger = sizes[earlier] >= sizes[later]
-    outer, inner = np.where(first_is_larger, [earlier, later], [later, earlier])
-    large, small = array[outer], array[inner]
-    overlap = shapely.intersects(large, small) & ~_in_holes(array, outer, inner)
+    # These are copies, since threads cannot share a prepared one.
+    distinct, place = np.unique(outer, return_inverse=True)
+    shapely.prepare(copies := shapely.get_geometry(polygons[distinct], 0))
+    large, small = copies[place], polygons[inner]
+    overlap = shapely.intersects(large, small) & ~_in_holes(polygons, outer, inner)
     overlap[overlap] = ~shapely.touches(large[overlap], small[overlap])
-    shapely.destroy_prepared(array)
+    return _grouped(earlier[overlap], later[overlap])
+
+
+def _grouped(below: Integers, above: Integers) -> Covers:
     covers = defaultdict(list)
-    for below, above in zip(earlier[overlap].tolist(), later[overlap].tolist(), strict=True):
-        covers[below].append(above)
+    for index, cover in zip(below.tolist(), above.tolist(), strict=True):
+        covers[index].append(cover)
     return covers
 
 
-def _in_holes(polygons: NDArray[np.object_], outer: Integers, inner: Integers) -> Flags:
+def _in_holes(polygons: Geometries, outer: Integers, inner: Integers) -> Flags:
     """Which pairs are a sieve and what lies in a hole of it. `touches` would visit every hole."""
-    sieves = np.flatnonzero(shapely.get_num_interior_rings(polygons) > 20)
+    sieves = np.unique(outer[shapely.get_num_interior_rings(polygons[outer]) > 20])
+    if not len(sieves):
+        return np.zeros(len(outer), bool)
     rings, owners = shapely.get_rings(polygons[sieves], return_index=True)
     holes = np.diff(owners, prepend=-1) == 0
-    filled = shapely.polygons(rings[holes]) if len(sieves) else polygons[:0]
+    filled = shapely.polygons(rings[holes])
     hole, held = shapely.STRtree(polygons).query(filled, predicate="covers").reshape(2, -1)
     return np.isin(
         outer * len(polygons) + inner, sieves[owners[holes]][hole] * len(polygons) + held
@@ -109,6 +156,14 @@ def all_polygons(layers: Iterable[Layer]) -> list[Polygon]:
     return [polygon for layer in layers for polygons in layer.values() for polygon in polygons]
 
 
+def near(layer: Layer, box: Box) -> Geometries:
+    """The polygons whose bounds overlap the box."""
+    lists = map(Polygons.of, layer.values())
+    return array_of(p for each in lists for p in each.array[overlapping(each.bounds, box)])
+
+
 def area_of(polygons: Sequence[BaseGeometry]) -> float:
     """In square level-0 pixels."""
-    return float(shapely.area(np.array(polygons, object)).sum())
+    if isinstance(polygons, Polygons):
+        return polygons.area
+    return float(shapely.area(array_of(polygons)).sum())

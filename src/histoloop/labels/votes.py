@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
 from histoloop.geometry import Doubles, Flags, Integers
 from histoloop.labels.classes import ERASED
-from histoloop.labels.shapes import Layer, Shape, shapes_of
+from histoloop.labels.patches import Geometries
+from histoloop.labels.shapes import Layer, arrays_of
 
 SILENT = ERASED  # The vote of a reader who left a spot unlabelled.
 
@@ -18,29 +18,29 @@ SILENT = ERASED  # The vote of a reader who left a spot unlabelled.
 @dataclass(frozen=True, eq=False)
 class Votes:
     readers: list[str]
-    spots: NDArray[Any]  # Polygons that share their edges exactly.
+    spots: Geometries  # Polygons that share their edges exactly.
     meanings: Integers  # (spots, readers)
-    alone: list[Shape]  # What no other reader's labels touch.
+    alone: tuple[Geometries, Integers]  # What no other reader's labels touch, and its meanings.
 
     @classmethod
     def of(cls, layers: Mapping[str, Layer]) -> "Votes":
-        own = [shapes_of(layer) for layer in layers.values()]
-        shapes = [shape for each in own for shape in each]
-        readers = np.repeat(np.arange(len(own)), [len(each) for each in own])
-        polygons = np.array([shape.geometry for shape in shapes], object)
-        met = np.zeros(len(shapes), bool)
-        if len(own) > 1:
-            one, other = shapely.STRtree(polygons).query(polygons).reshape(2, -1)
-            met[one[readers[one] != readers[other]]] = True
+        own = [arrays_of(layer) for layer in layers.values()]
+        polygons, given = map(np.concatenate, zip(arrays_of({}), *own, strict=True))
+        counts = [len(each) for each, _ in own]
+        readers = np.repeat(np.arange(len(own)), counts)
+        # Any two that meet include one that is not the busiest reader's.
+        fewer = np.flatnonzero(readers != np.argmax(counts or [0]))
+        one, other = shapely.STRtree(polygons[fewer]).query(polygons).reshape(2, -1)
+        pairs, met = np.array([one, fewer[other]]), np.zeros(len(polygons), bool)
+        met[pairs[:, readers[pairs[0]] != readers[pairs[1]]]] = True
         outlines = shapely.union_all(shapely.boundary(polygons[met]))
         spots = shapely.get_parts(shapely.polygonize(shapely.get_parts(outlines)))
         inside = shapely.STRtree(shapely.point_on_surface(spots))
         shape, spot = inside.query(polygons[met], predicate="contains").reshape(2, -1)
         meanings = np.full((len(spots), len(own)), SILENT)
-        given = np.array([shape.meaning for shape in shapes], np.int64)
         meanings[spot, readers[met][shape]] = given[met][shape]
         labelled = (meanings != SILENT).any(axis=1)
-        alone = [shapes[index] for index in np.flatnonzero(~met)]
+        alone = polygons[~met], given[~met]
         return cls(list(layers), spots[labelled], meanings[labelled], alone)
 
     @property

@@ -14,7 +14,7 @@ from histoloop.labels.classes import ERASED, MARKS
 from histoloop.labels.history import Edit, Kind, Purpose, Source
 from histoloop.labels.matching import Matcher
 from histoloop.labels.reading import on_slide
-from histoloop.labels.shapes import Layer, Shape, all_polygons, painted_over, rectangle, shapes_of
+from histoloop.labels.shapes import Layer, Shape, near, painted_over, rectangle, shapes_of
 from histoloop.project.entry import Entry
 from histoloop.project.label_log import Labels, label_edit, new_id
 from histoloop.project.mapping import job_for
@@ -72,7 +72,7 @@ def fill_rest(
     seen: Labels | None = None,
 ) -> str:
     """Give whatever has no label in the box this class."""
-    rest = _unlabelled({meaning: [rectangle(box)]}, entry, seen or workspace.log.snapshot())
+    rest = _unlabelled({meaning: [rectangle(box)]}, box, entry, seen or workspace.log.snapshot())
     return paint(workspace, entry, rest, reader, id)
 
 
@@ -93,7 +93,7 @@ def accept_map(
             "Label the region by hand."
         )
     job = job_for(workspace, model, entry, labels, for_scoring=True, area=box)
-    rest = _unlabelled(job.make(lambda share: None).polygons(box), entry, seen or labels)
+    rest = _unlabelled(job.make(lambda share: None).polygons(box), box, entry, seen or labels)
     return paint(workspace, entry, rest, reader, id, model=model.id)
 
 
@@ -152,8 +152,8 @@ def undo(workspace: Workspace, redo: bool, reader: str | None) -> str:
     return count(len(labels.shapes(edits[0])), "shape")
 
 
-def _unlabelled(layer: Layer, entry: Entry, labels: Labels) -> list[Shape]:
-    holes = [Shape(ERASED, polygon) for polygon in all_polygons([labels.on(entry, tuple(Purpose))])]
+def _unlabelled(layer: Layer, box: Box, entry: Entry, labels: Labels) -> list[Shape]:
+    holes = [Shape(ERASED, polygon) for polygon in near(labels.on(entry, tuple(Purpose)), box)]
     return shapes_of(painted_over(layer, holes))
 
 

@@ -197,14 +197,14 @@ def _warn_of_placing(
     if entry.split == "test" and layer:
         log.info("%s is a test slide: its labels are never trained on.", entry.name)
     glass_class = workspace.cohort.glass_class(labels)
-    tissue = [p for c, polygons in layer.items() if c > 0 and c != glass_class for p in polygons]
+    tissue = [polygons for c, polygons in layer.items() if c > 0 and c != glass_class]
     if not tissue or not workspace.settings.skip_glass:
         return
     try:
         glass = cached_glass(entry.slide, workspace.cohort.cache)
     except SlideError:  # The labels are safe, and whatever next needs the slide says what is wrong.
         return
-    shares = Outline(tissue).shares(glass.grid)
+    shares = Outline(*tissue).shares(glass.grid)
     if (missed := shares[glass.bare].sum() / max(shares.sum(), 1e-9)) > 0.25:
         log.warning(
             "%.0f%% of the tissue labelled in %s lies on what looks like bare glass. If it was "

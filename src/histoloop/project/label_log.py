@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import asdict, replace
+from pathlib import Path
 from uuid import uuid4
 
 import numpy as np
@@ -17,6 +18,7 @@ from histoloop.labels.classes import TissueClass, changed_class, new_class
 from histoloop.labels.fusion import Fusion
 from histoloop.labels.history import BY_HAND, Edit, Kind, Purpose, Source, in_force, merges
 from histoloop.labels.matching import Matcher
+from histoloop.labels.patches import array_of
 from histoloop.labels.shapes import Layer, Shape, painted_over, shapes_of
 from histoloop.labels.staple import Skills
 from histoloop.labels.updates import uncovered
@@ -34,10 +36,12 @@ def new_id() -> str:
 
 
 class LabelLog:
-    def __init__(self, database: Database, entries: Callable[[], Sequence[Entry]]) -> None:
+    def __init__(
+        self, database: Database, entries: Callable[[], Sequence[Entry]], cache: Path
+    ) -> None:
         self._database, self.entries = database, entries
         self._edits: list[Edit] = []
-        self.layering = Layering(self.shapes)
+        self.layering = Layering(self.shapes, cache / "labels")
 
     def snapshot(self, position: int | None = None) -> "Labels":
         """The labels now, or as they were when the log was `position` edits long."""
@@ -61,15 +65,13 @@ class LabelLog:
 
     def append_all(self, edits: Sequence[tuple[Edit, Sequence[Shape]]]) -> None:
         """Save all the edits or none. One whose id is already in the log is not saved again."""
-        rows = [
-            [(edit.id, n, shape.meaning, shape.geometry.wkb) for n, shape in enumerate(shapes)]
-            for edit, shapes in edits
-        ]
+        wkbs = [shapely.to_wkb(array_of(s.geometry for s in shapes)) for _, shapes in edits]
         with self._database.transaction() as connection:
-            for (edit, _), own in zip(edits, rows, strict=True):
+            for (edit, shapes), own in zip(edits, wkbs, strict=True):
                 if not connection.execute("SELECT 1 FROM edits WHERE id = ?", [edit.id]).fetchone():
-                    insert(connection, "edits", asdict(edit))
-                    connection.executemany("INSERT INTO shapes VALUES (?, ?, ?, ?)", own)
+                    insert(connection, "edits", vars(edit))
+                    rows = ((edit.id, n, shape.meaning, own[n]) for n, shape in enumerate(shapes))
+                    connection.executemany("INSERT INTO shapes VALUES (?, ?, ?, ?)", rows)
 
     def add_class(self, name: str, value: int | None, color: str | None) -> TissueClass:
         with self._database.transaction() as connection:
@@ -94,11 +96,8 @@ class LabelLog:
         """The edits' shapes, in order, with merged classes under the id that they now read as."""
         statement = "SELECT meaning, wkb FROM shapes WHERE edit = ? ORDER BY number"
         rows = self._database.query_each(statement, [edit.id for edit in edits])
-        geometries = shapely.from_wkb(np.array([row["wkb"] for row in rows], object))
-        return [
-            Shape(merged.get(row["meaning"], row["meaning"]), geometry)
-            for row, geometry in zip(rows, geometries, strict=True)
-        ]
+        geometries = shapely.from_wkb(np.array([row[1] for row in rows], object))
+        return list(map(Shape, (merged.get(row[0], row[0]) for row in rows), geometries))
 
 
 class Labels:

@@ -3,23 +3,28 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
+from operator import eq
+from pathlib import Path
+from threading import RLock
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import shapely
 
+from histoloop.files import key_of
 from histoloop.geometry import Box
 from histoloop.labels.fusion import fused, winners
 from histoloop.labels.history import Edit, Source
 from histoloop.labels.shapes import (
     Layer,
     Shape,
-    flatten,
     painted_over,
     polygons_of,
     rectangle,
     shapes_of,
+    unpacked,
 )
+from histoloop.labels.stack import Stack
 from histoloop.labels.staple import Skills
 from histoloop.labels.updates import in_painting_order
 from histoloop.labels.votes import Votes
@@ -44,9 +49,12 @@ class Selection(NamedTuple):
 class Layering:
     """The same selection gives the very same layer, so a caller can tell that nothing changed."""
 
-    def __init__(self, shapes: Callable[[Sequence[Edit], Mapping[int, int]], list[Shape]]) -> None:
-        self._shapes = shapes
-        self._recent: dict[object, list[tuple[object, Any]]] = {}
+    def __init__(
+        self, shapes: Callable[[Sequence[Edit], Mapping[int, int]], list[Shape]], folder: Path
+    ) -> None:
+        """`folder` is in the cache. It spares a new process what earlier ones worked out."""
+        self._shapes, self._folder, self._lock = shapes, folder, RLock()
+        self._recent: dict[object, list[tuple[Any, Any]]] = {}
 
     def layer(self, selection: Selection, skills: Callable[[], Skills | None]) -> Layer:
         """The readers' labels fused, under the owner's rulings."""
@@ -79,6 +87,8 @@ class Layering:
 
     def _flat(self, selection: Selection, reader: str | None) -> Layer:
         edits, merges, audited, to_train = selection
+        slot, ids = (edits[0].slide, "flat", reader), [edit.id for edit in edits]
+        rules = merges, audited, bool(audited) and to_train
 
         def shapes(run: Sequence[Edit]) -> list[Shape]:
             found: list[Shape] = []
@@ -87,17 +97,37 @@ class Layering:
                 found += _outside(own, audited) if cut else own
             return found
 
-        key = [edit.id for edit in edits], merges, audited, bool(audited) and to_train
-        return self._remembered(
-            (edits[0].slide, "flat", reader), key, lambda: flatten(in_painting_order(edits, shapes))
-        )
+        def stacked() -> tuple[Sequence[Edit], Stack]:
+            kinds = sorted({(edit.source, edit.purpose) for edit in edits})
+            path = self._folder / f"{key_of(edits[0].fingerprint, reader, kinds, rules[2])}.npz"
+            ways = [
+                (earlier[(same := _shared(known, ids)) :], edits[same:], stack)
+                for (known, its_rules), (earlier, stack) in self._recent.get(slot, [])
+                if its_rules == rules
+            ]
+            if ways:
+                gone, new, stack = min(ways, key=lambda way: len(way[0]) + len(way[1]))
+                if not any(edit.origin for edit in (*gone, *new)):  # An import may not lie on top.
+                    kept = len(stack.polygons) - len(unpacked(shapes(gone))[0])
+                    return edits, stack.changed(kept, *unpacked(shapes(new))).saved(path)
+            return edits, Stack.of(*unpacked(in_painting_order(edits, shapes)), path).saved(path)
+
+        with self._lock:
+            return self._remembered(slot, (ids, rules), stacked)[1].layer
 
     def _remembered(self, slot: object, key: object, make: Callable[[], T]) -> T:
-        recent = self._recent.get(slot, [])
-        found = next((pair for pair in recent if pair[0] == key), None) or (key, make())
-        self._recent[slot] = [found, *(pair for pair in recent if pair is not found)][:_REMEMBERED]
+        with self._lock:  # Threads that want the same thing wait for the first to make it.
+            recent = self._recent.get(slot, [])
+            found = next((pair for pair in recent if pair[0] == key), None) or (key, make())
+            others = (pair for pair in recent if pair is not found)
+            self._recent[slot] = [found, *others][:_REMEMBERED]
         value: T = found[1]
         return value
+
+
+def _shared(these: Sequence[str], those: Sequence[str]) -> int:
+    """For how long the two are the same."""
+    return [*map(eq, these, those), False].index(False)
 
 
 def _outside(shapes: Sequence[Shape], boxes: Sequence[Box]) -> list[Shape]:

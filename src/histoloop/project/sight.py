@@ -23,7 +23,7 @@ class Sight:
     slide: Slide
     cache: Path
     skip_glass: bool
-    tissue: Sequence[Polygon] = ()  # Labelled as other than glass, and so never skipped.
+    tissue: Sequence[Sequence[Polygon]] = ()  # The labels of each class but glass: never skipped.
 
     def open(self, space: FeatureSpace | None) -> TissueSlide:
         """`space` is None for a method that uses no features."""
@@ -40,6 +40,5 @@ class Sight:
         if not self.tissue:
             return None
         cells = np.zeros(grid.shape, bool)
-        rows, shares = Outline(self.tissue).shares_by_row(grid)
-        cells[rows] = shares > 0
+        cells.ravel()[Outline(*self.tissue).covered(grid)[0]] = True
         return cells

@@ -82,13 +82,31 @@ def _json_in(path: Path) -> Any:
             if len(members := archive.infolist()) != 1:
                 raise ValueError(f"it holds {len(members)} files, not one")
             _check_size(path, members[0].file_size)
-            return json.loads(archive.read(members[0]))
+            return _parsed(archive.read(members[0]))
     if path.suffix.lower() == ".gz":
         with gzip.open(path) as file:
             _check_size(path, file.seek(_MOST_BYTES + 1))
             file.rewind()
-            return json.load(file)
-    return json.loads(path.read_bytes())
+            return _parsed(file.read())
+    return _parsed(path.read_bytes())
+
+
+def _parsed(text: bytes) -> Any:
+    """Rings become arrays as they are parsed. As lists they would take ten times the memory."""
+
+    def packed(node: dict[str, Any]) -> dict[str, Any]:
+        if (kind := node.get("type")) in ("Polygon", "MultiPolygon", "polyline"):
+            with suppress(*_DAMAGE):  # The format's reader refuses it, unless it is left out.
+                if kind == "polyline":
+                    node["points"] = np.array(node["points"], float)
+                else:
+                    for rings in (
+                        [node["coordinates"]] if kind == "Polygon" else node["coordinates"]
+                    ):
+                        rings[:] = [np.array(ring, float) for ring in rings]
+        return node
+
+    return json.loads(text, object_hook=packed)
 
 
 def _check_size(path: Path, size: int) -> None:

@@ -84,7 +84,7 @@ def _rings(element: dict[str, Any]) -> list[Any]:
     kind = element["type"]
     if kind == "polyline":
         points = element["points"]
-        closed = element.get("closed") or points[:1] == points[-1:]
+        closed = element.get("closed") or np.array_equal(points[:1], points[-1:])
         return [points, *(element.get("holes") or [])] if closed else []
     if kind == "circle":
         return [CIRCLE * float(element["radius"]) + element["center"][:2]]

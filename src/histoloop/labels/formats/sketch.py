@@ -62,7 +62,7 @@ class Sketch:
         index = len(self._names)
         for ring in rings:
             if len(ring) >= 3:
-                self._rings.append(np.array(ring, float)[:, :2])
+                self._rings.append(np.asarray(ring, float)[:, :2])
                 self._owners.append(index)
         self._names.append(names)
         self._layers[layer, negative].append(index)
