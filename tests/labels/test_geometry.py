@@ -1,3 +1,4 @@
+import pickle
 from itertools import combinations
 
 import numpy as np
@@ -6,6 +7,7 @@ import shapely
 from making import random_polygon
 
 from histoloop import Grid
+from histoloop.labels import patches
 from histoloop.labels.classes import ERASED
 from histoloop.labels.coverage import Outline
 from histoloop.labels.raster import Painting
@@ -39,6 +41,21 @@ def test_shares_are_the_exact_areas_in_each_cell(seed):
     ]
     expected = shapely.area(shapely.intersection(cells, area)) / (grid.step_x * grid.step_y)
     assert Outline(polygons_of([area])[0]).shares(grid) == pytest.approx(expected, abs=1e-5)
+
+
+def test_shares_stay_exact_in_patches_that_are_kept_from_list_to_list(monkeypatch):
+    monkeypatch.setattr(patches, "_MOST_POINTS", 30)
+    rng, grid = np.random.default_rng(0), Grid(9, 13, 7.5, 9.5, 4, 6)
+    cells = shapely.box(*np.array([grid[cell].corners for cell in grid.blocks(1, 1)]).T)
+    polygons = all_polygons([flatten([Shape(1, random_polygon(rng, 100)) for _ in range(12)])])
+    lists = [patches.Polygons(polygons[gone:]) for gone in (0, 1, 2, 0)]
+    assert set() < set(lists[0].patches) & set(lists[1].patches) < set(lists[0].patches)
+    for each in [*lists, pickle.loads(pickle.dumps(lists[1]))]:
+        areas = shapely.area(shapely.intersection(cells[:, None], each.array)).sum(axis=1)
+        shares, (covered, own) = Outline(each).shares(grid).ravel(), Outline(each).covered(grid)
+        assert shares == pytest.approx(areas / (grid.step_x * grid.step_y), abs=1e-5)
+        assert covered.tolist() == np.flatnonzero(shares).tolist()
+        assert own.tolist() == shares[covered].tolist()
 
 
 def test_a_stroke_thinner_than_a_cell_keeps_its_share():

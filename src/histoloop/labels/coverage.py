@@ -28,8 +28,8 @@ class Outline:
 
     def shares(self, grid: Grid) -> Floats:
         """(rows, columns), from 0 to 1."""
-        lengths, (shares,) = runs([self], grid)
-        return shares.repeat(lengths).reshape(grid.shape)
+        lengths, shares = runs([self], grid)
+        return shares.repeat(lengths, axis=1).reshape(grid.shape)
 
     def covered(self, grid: Grid) -> tuple[Integers, Floats]:
         """The flat indices of the cells that have a share, in order, and their shares."""

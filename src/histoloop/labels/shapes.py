@@ -109,6 +109,11 @@ def meeting(polygons: Geometries, above: Geometries) -> Covers:
     return _grouped(*shapely.STRtree(above).query(polygons, predicate="intersects").reshape(2, -1))
 
 
+def beside(polygons: Geometries, others: Geometries) -> Integers:
+    """The indices of the polygons whose bounds meet those of any other."""
+    return np.unique(shapely.STRtree(others).query(polygons).reshape(2, -1)[0])
+
+
 def covering(polygons: Geometries, which: Integers | None = None) -> Covers:
     """For each polygon (of `which`) that later ones overlap by more than an edge, their indices."""
     which = np.arange(len(polygons)) if which is None else which
@@ -152,6 +157,10 @@ def shapes_of(layer: Layer) -> list[Shape]:
     return [Shape(meaning, polygon) for meaning, polygons in layer.items() for polygon in polygons]
 
 
+def wkb_of(shapes: Sequence[Shape]) -> list[bytes]:
+    return list(shapely.to_wkb(array_of(shape.geometry for shape in shapes)))
+
+
 def all_polygons(layers: Iterable[Layer]) -> list[Polygon]:
     return [polygon for layer in layers for polygons in layer.values() for polygon in polygons]
 
@@ -160,6 +169,12 @@ def near(layer: Layer, box: Box) -> Geometries:
     """The polygons whose bounds overlap the box."""
     lists = map(Polygons.of, layer.values())
     return array_of(p for each in lists for p in each.array[overlapping(each.bounds, box)])
+
+
+def shapes_beside(layer: Layer, shapes: Sequence[Shape]) -> list[Shape]:
+    polygons, meanings = arrays_of(layer)
+    some = beside(polygons, array_of(shape.geometry for shape in shapes))
+    return list(map(Shape, meanings[some].tolist(), polygons[some]))
 
 
 def area_of(polygons: Sequence[BaseGeometry]) -> float:

@@ -14,7 +14,7 @@ import shapely
 from histoloop.files import replacing
 from histoloop.geometry import Integers
 from histoloop.labels.patches import Geometries
-from histoloop.labels.shapes import Layer, by_meaning, covering, less, meeting
+from histoloop.labels.shapes import Layer, beside, by_meaning, covering, less, meeting
 
 # In square pixels. Cutting a piece along an edge that an earlier cut rounded can leave this much.
 _SLIVER = 1e-6
@@ -56,8 +56,8 @@ class Stack:
         if kept == len(self.polygons):
             return self.pieces, self.owners
         polygons = self.polygons[:kept]
-        bared = _beside(polygons, self.polygons[kept:])
-        around = _beside(polygons, polygons[bared])
+        bared = beside(polygons, self.polygons[kept:])
+        around = beside(polygons, polygons[bared])
         some = polygons[around]
         pieces, sources = less(some, some, covering(some, np.searchsorted(around, bared)))
         new = np.isin(owners := around[sources], bared)
@@ -99,11 +99,6 @@ class Stack:
         cut = shapely.get_parts(shapely.from_wkb(saved["pieces"].tobytes()))
         showing = _in_order([earlier[saved["whole"]], cut], [saved["whole"], saved["owners"]])
         return cls(earlier, meanings, *showing).changed(kept, polygons[kept:], meanings[kept:])
-
-
-def _beside(polygons: Geometries, others: Geometries) -> Integers:
-    """The indices of the polygons whose bounds meet those of any other."""
-    return np.unique(shapely.STRtree(others).query(polygons).reshape(2, -1)[0])
 
 
 def _in_order(pieces: list[Geometries], owners: list[Integers]) -> tuple[Geometries, Integers]:

@@ -18,8 +18,7 @@ from histoloop.labels.classes import TissueClass, changed_class, new_class
 from histoloop.labels.fusion import Fusion
 from histoloop.labels.history import BY_HAND, Edit, Kind, Purpose, Source, in_force, merges
 from histoloop.labels.matching import Matcher
-from histoloop.labels.patches import array_of
-from histoloop.labels.shapes import Layer, Shape, painted_over, shapes_of
+from histoloop.labels.shapes import Layer, Shape, painted_over, shapes_beside, wkb_of
 from histoloop.labels.staple import Skills
 from histoloop.labels.updates import uncovered
 from histoloop.labels.votes import Tally, Votes
@@ -41,6 +40,7 @@ class LabelLog:
     ) -> None:
         self._database, self.entries = database, entries
         self._edits: list[Edit] = []
+        self._claimed: tuple[object, list[Edit]] = None, []  # Renaming them all again is slow.
         self.layering = Layering(self.shapes, cache / "labels")
 
     def snapshot(self, position: int | None = None) -> "Labels":
@@ -60,12 +60,24 @@ class LabelLog:
             audited[slide, scan].append(Box(*box))
         return Labels(self, self._edits[:position], classes, former, audited)
 
+    def claimed(self, edits: Sequence[Edit]) -> tuple[dict[str | None, str], list[Edit]]:
+        """Who claimed whose work in this start of the log, and the edits under their new names."""
+        claims = {e.target: e.reader for e in edits if e.kind == Kind.CLAIM}
+        known, renamed = self._claimed
+        renamed = renamed if claims == known else []
+        renamed = renamed + [
+            replace(e, reader=claims[e.reader]) if e.reader in claims else e
+            for e in edits[len(renamed) :]
+        ]
+        self._claimed = claims, renamed
+        return claims, renamed[: len(edits)]
+
     def append(self, edit: Edit, shapes: Sequence[Shape] = ()) -> None:
         self.append_all([(edit, shapes)])
 
     def append_all(self, edits: Sequence[tuple[Edit, Sequence[Shape]]]) -> None:
         """Save all the edits or none. One whose id is already in the log is not saved again."""
-        wkbs = [shapely.to_wkb(array_of(s.geometry for s in shapes)) for _, shapes in edits]
+        wkbs = [wkb_of(shapes) for _, shapes in edits]
         with self._database.transaction() as connection:
             for (edit, shapes), own in zip(edits, wkbs, strict=True):
                 if not connection.execute("SELECT 1 FROM edits WHERE id = ?", [edit.id]).fetchone():
@@ -112,11 +124,7 @@ class Labels:
         audited: Mapping[tuple[int, str], Sequence[Box]],
     ) -> None:
         self._audited, self.has_audit = audited, bool(audited)
-        self._claims = {e.target: e.reader for e in edits if e.kind == Kind.CLAIM}
-        edits = [
-            replace(e, reader=self._claims[e.reader]) if e.reader in self._claims else e
-            for e in edits
-        ]
+        self._claims, edits = log.claimed(edits)
         self._log, self._all_edits, self._former_names = log, edits, former_names
         self.position = len(edits)
         self.edits = in_force(edits)
@@ -129,6 +137,7 @@ class Labels:
         for edit in self.edits:
             self._by_slide[edit.slide].append(edit)
         self._layers: dict[object, Layer] = {}
+        self._revisions: dict[object, str] = {}  # Every tile asks for one.
         self._skills: dict[str, Skills | None] = {}
         self._of_reader: dict[str, Labels] = {}
 
@@ -136,7 +145,7 @@ class Labels:
         """As if nobody else had labelled, and nothing had been settled."""
         if reader not in self._of_reader:
             own, name = copy(self), self.reader(reader)
-            own._layers, own._by_slide = {}, defaultdict(list)
+            own._layers, own._revisions, own._by_slide = {}, {}, defaultdict(list)
             own.edits = [e for e in self.edits if e.reader == name and e.source != Source.SETTLED]
             for edit in own.edits:
                 own._by_slide[edit.slide].append(edit)
@@ -194,10 +203,11 @@ class Labels:
     def apart(self, entry: Entry, purposes: Collection[Purpose]) -> tuple[Layer, Layer]:
         """A slide's labels in two: those that people drew, and the rest, from accepted maps."""
         everything = self.on(entry, purposes)
-        if not any(edit.model for edit in self.edits_on(entry)):
+        if not (accepted := [edit for edit in self.edits_on(entry) if edit.model]):
             return everything, {}
         drawn = self.on(entry, purposes, BY_HAND)
-        return drawn, painted_over({}, uncovered(shapes_of(everything), shapes_of(drawn)))
+        some = shapes_beside(everything, self._log.shapes(accepted, self.merges))
+        return drawn, painted_over({}, uncovered(some, shapes_beside(drawn, some)))
 
     def edits_on(self, entry: Entry) -> list[Edit]:
         scan = entry.slide.scan.fingerprint
@@ -212,8 +222,10 @@ class Labels:
 
     def revision(self, entry: Entry) -> str:
         """It changes whenever the slide's labels or audit regions do."""
-        edits = [edit.id for edit in self.edits_on(entry)]
-        return key_of(edits, sorted(self.merges.items()), len(self.audited(entry)), self.fusion)
+        if (key := (entry.id, entry.slide.scan.fingerprint)) not in self._revisions:
+            edits, merged = [edit.id for edit in self.edits_on(entry)], sorted(self.merges.items())
+            self._revisions[key] = key_of(edits, merged, len(self.audited(entry)), self.fusion)
+        return self._revisions[key]
 
     def matcher(self, mapping: Mapping[str, str] | None = None, avoid_color: str = "") -> Matcher:
         return Matcher(

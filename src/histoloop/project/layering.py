@@ -1,7 +1,9 @@
 """Working out what a slide's edits amount to, and remembering it: one reader's edit is the work."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from itertools import groupby
 from operator import eq
 from pathlib import Path
@@ -11,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import shapely
 
-from histoloop.files import key_of
+from histoloop.files import key_of, replacing
 from histoloop.geometry import Box
 from histoloop.labels.fusion import fused, winners
 from histoloop.labels.history import Edit, Source
@@ -26,7 +28,7 @@ from histoloop.labels.shapes import (
 )
 from histoloop.labels.stack import Stack
 from histoloop.labels.staple import Skills
-from histoloop.labels.updates import in_painting_order
+from histoloop.labels.updates import added, in_painting_order
 from histoloop.labels.votes import Votes
 
 T = TypeVar("T")
@@ -97,6 +99,12 @@ class Layering:
                 found += _outside(own, audited) if cut else own
             return found
 
+        def news(now: Edit, then: Edit) -> list[Shape]:
+            name = key_of(now.id, then.id, sorted(merges.items()), repr(audited), rules[2])
+            return _kept(
+                self._folder / f"{name}.json", lambda: added(shapes([now]), shapes([then]))
+            )
+
         def stacked() -> tuple[Sequence[Edit], Stack]:
             kinds = sorted({(edit.source, edit.purpose) for edit in edits})
             path = self._folder / f"{key_of(edits[0].fingerprint, reader, kinds, rules[2])}.npz"
@@ -110,7 +118,8 @@ class Layering:
                 if not any(edit.origin for edit in (*gone, *new)):  # An import may not lie on top.
                     kept = len(stack.polygons) - len(unpacked(shapes(gone))[0])
                     return edits, stack.changed(kept, *unpacked(shapes(new))).saved(path)
-            return edits, Stack.of(*unpacked(in_painting_order(edits, shapes)), path).saved(path)
+            painted = in_painting_order(edits, shapes, news)
+            return edits, Stack.of(*unpacked(painted), path).saved(path)
 
         with self._lock:
             return self._remembered(slot, (ids, rules), stacked)[1].layer
@@ -123,6 +132,16 @@ class Layering:
             self._recent[slot] = [found, *others][:_REMEMBERED]
         value: T = found[1]
         return value
+
+
+def _kept(path: Path, make: Callable[[], list[Shape]]) -> list[Shape]:
+    """The shapes in this file, which is made if it is missing or damaged."""
+    with suppress(OSError, ValueError, shapely.errors.ShapelyError):
+        return [Shape(m, shapely.from_wkb(wkb)) for m, wkb in json.loads(path.read_bytes())]
+    shapes = make()
+    with suppress(OSError), replacing(path) as partial:
+        partial.write_text(json.dumps([(m, geometry.wkb_hex) for m, geometry in shapes]))
+    return shapes
 
 
 def _shared(these: Sequence[str], those: Sequence[str]) -> int:
