@@ -21,7 +21,6 @@ from gigapixel import HEIGHT, WIDTH, command, embedded_study
 
 from histoloop import Project
 from histoloop.labels.classes import ERASED
-from histoloop.labels.formats import WRITERS
 from histoloop.labels.history import Edit, Kind, Source
 from histoloop.labels.shapes import Shape
 from histoloop.project.label_log import DEFAULT_READER, label_edit, new_id
@@ -155,7 +154,9 @@ def steps(work: Path, slides: int, polygons: int = 0, strokes: int = 0, on: int 
     yield from in_the_workbench(folder, *middle)
     if polygons:
         yield from commands(folder, f"segment {SLIDE} --out out")
-        yield from commands(folder, *(f"export --out out --format {name}" for name in WRITERS))
+        yield from commands(
+            folder, *(f"export --out out --format {name}" for name in ("geojson", "asap"))
+        )
 
 
 if __name__ == "__main__":
