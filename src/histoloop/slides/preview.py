@@ -30,9 +30,13 @@ def cached_flaws(slide: Slide, um_per_px: float, cache: Path, cells: Grid) -> Fl
     return flaws[Grid.fitting(slide.box, *flaws.shape).nearest(cells)]
 
 
-def _made(slide: Slide, grid: Grid, cache: Path) -> Path:
+def preview_folder(slide: Slide, grid: Grid, cache: Path) -> Path:
     key = key_of(slide.scan.fingerprint, slide.um_per_px, grid.shape, _RULE_VERSION)
-    folder = cache / "previews" / key
+    return cache / "previews" / key
+
+
+def _made(slide: Slide, grid: Grid, cache: Path) -> Path:
+    folder = preview_folder(slide, grid, cache)
 
     def is_whole() -> bool:
         return (folder / "tones.npy").exists() and (folder / "flaws.npz").exists()
