@@ -5,6 +5,7 @@ only once its tiles are safely on disk, so a kill loses at most the last few sec
 mapped file is never renamed or shortened, which Windows would refuse.
 """
 
+import mmap
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,12 +24,15 @@ from histoloop.slides.slide import Slide
 
 _STORE_VERSION = 1
 _COMMIT_SECONDS = 3
+# What has been read through a map counts as the process's memory until the map is closed.
+_OPEN_MAPS, _CELLS_A_MAP = 4, 2**17
 
 
 class FeatureStore:
     def __init__(self, cache: Path, slide: Slide, space: FeatureSpace, precision: str) -> None:
         key = key_of(slide.scan.fingerprint, slide.um_per_px, space.id, precision, _STORE_VERSION)
         self.folder = cache / "features" / key
+        self._index, self._cells_read = self.folder / "index.npz", 0
         self.slide, self.space = slide, space
         self.grid = space.tiling.cells(slide)
         self._core, self._components = space.tiling.core, len(space.projection.unit)
@@ -37,7 +41,7 @@ class FeatureStore:
 
     def is_current(self) -> bool:
         """False once another process has added to the store, or the cache has been deleted."""
-        return self._version == self._version_on_disk()
+        return self.version == self._version_on_disk()
 
     def missing(self, wanted: Flags, retry_unread: bool = False) -> Flags:
         """Which of the wanted tiles are still to be encoded."""
@@ -59,6 +63,10 @@ class FeatureStore:
         slots = self._slots[rows // core, columns // core]
         cells = np.maximum(slots, 0) * core**2 + (rows % core * core + columns % core)
         features: Floats = self._cells.take(cells, axis=0) * self.space.projection.unit
+        self._cells_read += cells.size
+        if self._cells_read > _CELLS_A_MAP:
+            self._cells_read = 0
+            release_maps()
         return features
 
     def read(self, window: Window) -> Floats:
@@ -72,7 +80,7 @@ class FeatureStore:
             (self.folder / "tiles.bin").touch()
             with (self.folder / "tiles.bin").open("rb+") as file:
                 file.seek(self._stored * self._tile_bytes)
-                writer = TileWriter(file, self.folder / "index.npz", self._slots, self.unread)
+                writer = TileWriter(file, self._index, self._slots, self.unread)
                 try:
                     yield writer
                 finally:
@@ -86,20 +94,20 @@ class FeatureStore:
         if not self._stored:
             return np.zeros((self._core**2, self._components), np.int8)
         shape = (self._stored * self._core**2, self._components)
-        return _mapped(self.folder, self._version, shape)
+        return _mapped(self.folder, self.version, shape)
 
     def _version_on_disk(self) -> int | None:
         try:
-            return (self.folder / "index.npz").stat().st_mtime_ns
+            return self._index.stat().st_mtime_ns
         except FileNotFoundError:
             return None
 
     def _load_index(self) -> None:
-        self._version, self._stored = self._version_on_disk(), 0
+        self.version, self._stored = self._version_on_disk(), 0
         self._slots: Integers = np.full(self.space.tiling.tiles(self.slide).shape, -1, np.int64)
         self.unread: Flags = np.zeros(self.grid.shape, bool)
         try:
-            with np.load(self.folder / "index.npz") as index:
+            with np.load(self._index) as index:
                 slots, unread = index["slots"], index["unread"]
             size = (self.folder / "tiles.bin").stat().st_size
         except FileNotFoundError:
@@ -136,9 +144,11 @@ class TileWriter:
         self._committed = monotonic()
 
 
-@lru_cache(96)  # Each map holds a file open, and macOS allows a process 256.
+@lru_cache(_OPEN_MAPS)
 def _mapped(folder: Path, version: int | None, shape: tuple[int, int]) -> NDArray[np.int8]:
-    return np.asarray(np.memmap(folder / "tiles.bin", np.int8, "r", shape=shape))
+    with (folder / "tiles.bin").open("rb", buffering=0) as file:
+        mapped = mmap.mmap(file.fileno(), shape[0] * shape[1], access=mmap.ACCESS_READ)
+    return np.frombuffer(mapped, np.int8).reshape(shape)
 
 
 def release_maps() -> None:

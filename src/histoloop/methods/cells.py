@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from histoloop.encoders.embedded import EmbeddedSlide
+from histoloop.encoders.remembering import remembered
 from histoloop.errors import NoLabelsError
 from histoloop.geometry import Flags, Floats, Integers
 from histoloop.labels.coverage import Outline
@@ -45,7 +46,7 @@ def labelled_cells(training: Training[EmbeddedSlide], most_cells: int) -> Cells:
     if training.glass_class is not None:
         each = -(-_GLASS_CELLS // len(examples))
         for index, (slide, _) in enumerate(examples):
-            cells = _at_most(np.flatnonzero(_encoded(slide) & slide.known_glass), each, rng)
+            cells = _at_most(_encoded_glass(slide), each, rng)
             targets = np.zeros((len(cells), len(classes)), np.float32)
             targets[:, classes.index(training.glass_class)] = _GLASS_WEIGHT * weight / _GLASS_CELLS
             parts.append(_cells(slide, index, cells, targets, by_reader=False))
@@ -63,8 +64,17 @@ def unlabelled_cells(training: Training[EmbeddedSlide]) -> Cells:
 
 def tissue_sample(slide: EmbeddedSlide) -> Floats:
     """The features of the same few cells each time."""
-    cells = _tissue(slide, _SAMPLE_CELLS, np.random.default_rng(0))
-    return slide.store.at(*np.divmod(cells, slide.grid.columns))
+    return slide.store.at(*np.divmod(_sampled_cells(slide), slide.grid.columns))
+
+
+@remembered
+def _sampled_cells(slide: EmbeddedSlide) -> Integers:
+    return _tissue(slide, _SAMPLE_CELLS, np.random.default_rng(0))
+
+
+@remembered
+def _encoded_glass(slide: EmbeddedSlide) -> Integers:
+    return np.flatnonzero(_encoded(slide) & slide.known_glass)
 
 
 def _tissue(slide: EmbeddedSlide, most: int, rng: np.random.Generator) -> Integers:

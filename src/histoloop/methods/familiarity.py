@@ -8,14 +8,12 @@ from histoloop.methods import Training
 from histoloop.methods.cells import tissue_sample
 from histoloop.methods.head import Head
 
-_MOST_SLIDES = 24
 _MARGIN = 1.3
 
 
 def usual_distance(head: Head, training: Training[EmbeddedSlide]) -> float:
     """How far the tissue of the labelled slides lies from the labels, on the farthest of them."""
-    examples = training.examples[:: -(-len(training.examples) // _MOST_SLIDES)]
-    return max(_distance(head, tissue_sample(example.slide)) for example in examples)
+    return max(_distance(head, tissue_sample(example.slide)) for example in training.examples)
 
 
 def is_unfamiliar(head: Head, usual: float, tissue: Floats) -> bool:
@@ -24,4 +22,5 @@ def is_unfamiliar(head: Head, usual: float, tissue: Floats) -> bool:
 
 def _distance(head: Head, tissue: Floats) -> float:
     distances = head.distances(tissue)
-    return float(np.median(distances.min(axis=1))) if distances.size else 0.0
+    # Where most cells are landmarks, rounding may leave the median below 0, and so past the margin.
+    return max(0.0, float(np.median(distances.min(axis=1)))) if distances.size else 0.0

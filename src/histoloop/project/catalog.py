@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 
 from histoloop.errors import HistoloopError, SlideError, some
@@ -38,17 +39,23 @@ class Catalog:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._folder = database.path.parent
+        # Every step asks for the slides, and reading a row costs more than fetching it.
+        self._entry, self._beside = cache(_entry), cache(partial(_beside, self._folder))
 
     def all(self) -> list[Entry]:
         """As last recorded, removed slides included."""
-        return [_entry(row) for row in self._database.query("SELECT * FROM slides ORDER BY name")]
+        return list(map(self._entry, self._database.query("SELECT * FROM slides ORDER BY name")))
 
     def current(self, split: Split | None = None) -> list[Entry]:
         """The slides in the project, each checked against its file."""
-        recorded = [e for e in self.all() if not e.removed and split in (None, e.split)]
-        relative = dict(map(tuple, self._database.query("SELECT id, relative_path FROM slides")))
-        checked = [self._checked(entry, relative[entry.id]) for entry in recorded]
-        if changed := [new for old, new in zip(recorded, checked, strict=True) if new != old]:
+        statement = "SELECT * FROM slides WHERE NOT removed AND split = ifnull(?, split)"
+        checked, changed = [], []
+        for row in self._database.query(f"{statement} ORDER BY name", split):
+            old = self._entry(row)
+            checked.append(new := _checked(old, self._beside(row["relative_path"])))
+            if new is not old and new != old:
+                changed.append(new)
+        if changed:
             with self._database.transaction() as connection:
                 for entry in changed:
                     self._update(connection, entry.id, self._file_columns(entry))
@@ -98,24 +105,6 @@ class Catalog:
             for entry in entries:
                 self._update(connection, entry.id, {"split": "test"})
 
-    def _checked(self, entry: Entry, relative_path: str) -> Entry:
-        """The entry as its file now is. A file that cannot be reached is left as it was."""
-        beside = Path(os.path.normpath(self._folder / relative_path))
-        known = entry.slide.scan.file_fingerprint
-        # If the project was copied together with its slides, the copies are the ones meant.
-        for path in dict.fromkeys([beside, entry.slide.path]):
-            with suppress(SlideError):
-                now = stamp(path)
-                if (path, now) == (entry.slide.path, entry.stamp) or fingerprint(path) == known:
-                    return replace(entry, slide=replace(entry.slide, path=path), stamp=now)
-        with suppress(SlideError):
-            now, scan = stamp(entry.slide.path), Scan.of(entry.slide.path, entry.slide.scan.scene)
-            own = None if entry.um_per_px_listed else scan.um_per_px
-            slide = replace(entry.slide, scan=scan, um_per_px=own or entry.slide.um_per_px)
-            _warn_of_rescan(slide)
-            return replace(entry, slide=slide, stamp=now)
-        return entry
-
     def _file_columns(self, entry: Entry) -> dict[str, object]:
         path = entry.slide.path
         same_drive = path.anchor == self._folder.anchor
@@ -146,12 +135,37 @@ def by_any_name(entries: Sequence[Entry]) -> dict[str, Entry]:
 
 def find(entries: Sequence[Entry], name: str) -> Entry:
     """The slide of this name, or of this file name."""
-    if found := by_any_name(entries).get(same_name_key(Path(name).name)):
+    exact = next((entry for entry in entries if entry.slide.name == name), None)
+    if found := exact or by_any_name(entries).get(same_name_key(Path(name).name)):
         return found
     raise HistoloopError(
         f"The project has no slide called {name!r}.\n"
         f"It has: {some([entry.name for entry in entries]) or 'none'}."
     )
+
+
+def _beside(folder: Path, relative_path: str) -> Path:
+    return Path(os.path.normpath(folder / relative_path))
+
+
+def _checked(entry: Entry, beside: Path) -> Entry:
+    """The entry as its file now is. A file that cannot be reached is left as it was."""
+    known = entry.slide.scan.file_fingerprint
+    # If the project was copied together with its slides, the copies are the ones meant.
+    for path in dict.fromkeys([beside, entry.slide.path]):
+        with suppress(SlideError):
+            now = stamp(path)
+            if (path, now) == (entry.slide.path, entry.stamp):
+                return entry
+            if fingerprint(path) == known:
+                return replace(entry, slide=replace(entry.slide, path=path), stamp=now)
+    with suppress(SlideError):
+        now, scan = stamp(entry.slide.path), Scan.of(entry.slide.path, entry.slide.scan.scene)
+        own = None if entry.um_per_px_listed else scan.um_per_px
+        slide = replace(entry.slide, scan=scan, um_per_px=own or entry.slide.um_per_px)
+        _warn_of_rescan(slide)
+        return replace(entry, slide=slide, stamp=now)
+    return entry
 
 
 def _as_already_known(opened: Sequence[Opened], entries: Sequence[Entry]) -> Iterator[Opened]:

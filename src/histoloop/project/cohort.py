@@ -86,15 +86,10 @@ class Cohort:
     ) -> EmbeddedSlide:
         """The slide with whatever features it has so far. This may read it, to find its glass."""
         skip_glass = self._settings.skip_glass if skip_glass is None else skip_glass
-        layer = _trained_on(entry, labels)
-        key = entry.slide, space.id, skip_glass
-        if entry.id in self._opened:
-            old_key, old_layer, slide = self._opened[entry.id]
-            same_labels = old_layer is layer or not (layer or old_layer)
-            if old_key == key and same_labels and slide.store.is_current():
-                return slide
-        slide = self.sight(entry, labels, skip_glass).with_features(space)
-        self._opened[entry.id] = key, layer, slide
+        if not (slide := self._still_open(entry, space, labels, skip_glass)):
+            slide = self.sight(entry, labels, skip_glass).with_features(space)
+            key = entry.slide, space.id, skip_glass
+            self._opened[entry.id] = key, _trained_on(entry, labels), slide
         return slide
 
     def tissue(self, entry: Entry, labels: Labels, skip_glass: bool | None = None) -> TissueSlide:
@@ -102,16 +97,17 @@ class Cohort:
         return self.sight(entry, labels, skip_glass).open(None)
 
     def peek(self, entry: Entry, space: FeatureSpace, labels: Labels) -> EmbeddedSlide | None:
-        """Like `open`, but None where that would have to read the slide."""
-        unseen = self._settings.skip_glass and not glass_file(entry.slide, self.cache).exists()
-        return None if unseen else self.open(entry, space, labels)
+        """Like `open`, but None where that would read the slide. It is not kept open."""
+        if slide := self._still_open(entry, space, labels, self._settings.skip_glass):
+            return slide
+        return None if self._is_unseen(entry) else self.sight(entry, labels).with_features(space)
 
-    def finished(
+    def is_finished(
         self, entry: Entry, space: FeatureSpace, labels: Labels, retry_unread: bool
-    ) -> EmbeddedSlide | None:
-        """The slide, if it has no tiles left to encode."""
+    ) -> bool:
+        """True if the slide has no tiles left to encode."""
         slide = self.peek(entry, space, labels)
-        return slide if slide and not slide.tiles_left(retry_unread) else None
+        return bool(slide and not slide.tiles_left(retry_unread))
 
     def embed(
         self,
@@ -123,7 +119,10 @@ class Cohort:
         """The finished slides by id, and a message for each that could not be finished."""
         finished, waiting, failures = {}, [], []
         for entry in entries:
-            if slide := self.finished(entry, space, labels, retry_unread=False):
+            slide = self._still_open(entry, space, labels, self._settings.skip_glass)
+            if not (slide or self._is_unseen(entry)):
+                slide = self.open(entry, space, labels)
+            if slide and not slide.tiles_left():
                 finished[entry.id] = slide
             else:
                 waiting.append(entry)
@@ -138,6 +137,19 @@ class Cohort:
                 except SlideError as error:
                     failures.append(str(error))
         return finished, failures
+
+    def _still_open(
+        self, entry: Entry, space: FeatureSpace, labels: Labels, skip_glass: bool
+    ) -> EmbeddedSlide | None:
+        if entry.id not in self._opened:
+            return None
+        (key, old_layer, slide), layer = self._opened[entry.id], _trained_on(entry, labels)
+        same_labels = old_layer is layer or not (layer or old_layer)
+        same = same_labels and key == (entry.slide, space.id, skip_glass)
+        return slide if same and slide.store.is_current() else None
+
+    def _is_unseen(self, entry: Entry) -> bool:
+        return self._settings.skip_glass and not glass_file(entry.slide, self.cache).exists()
 
     def _fit_space(self, device: str) -> tuple[FeatureSpace, list[int]]:
         from histoloop.encoders.fitting import fit_space
@@ -189,4 +201,4 @@ def training_slides(catalog: Catalog) -> list[Entry]:
 
 def _trained_on(entry: Entry, labels: Labels) -> Layer:
     """Labels on a test slide must not change its map."""
-    return labels.on(entry) if entry.split == "train" else {}
+    return labels.on(entry) if entry.split == "train" and labels.edits_on(entry) else {}

@@ -32,7 +32,7 @@ def embed(
         for entry in embedding_order(entries):
             region_um = settings.region_um if entry.split == "train" else None
             work = partial(_embed_slide, cohort.sight(entry, labels), space, device, region_um)
-            is_done = cohort.finished(entry, space, labels, retry_unread=True)
+            is_done = cohort.is_finished(entry, space, labels, retry_unread=True)
             tasks.append(Task(entry.slide, work, 0 if is_done else embedding_weight(entry, space)))
         description = f"Embedding {count(sum(task.weight > 0 for task in tasks), 'slide')}"
         names, failures = run_batch(

@@ -1,10 +1,12 @@
 """The bounded pool of candidate regions that strategies choose from."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from histoloop.encoders.embedded import EmbeddedSlide
+from histoloop.encoders.remembering import remembered
 from histoloop.errors import SlideError
 from histoloop.files import key_of, replacing
 from histoloop.geometry import Box, Flags, Floats, Integers, overlapping
@@ -49,9 +51,7 @@ def summaries(slide: EmbeddedSlide, boxes: Sequence[Box]) -> Floats:
 def candidates(slide: EmbeddedSlide, region_um: float) -> tuple[Integers, Floats, Floats]:
     """Corners (n, 4), summaries and flaws of a fixed sample of regions on tissue. It is cached."""
     size = region_size(slide.slide, region_um)
-    counts = [int(np.count_nonzero(cells)) for cells in (slide.glass, slide.store.unread)]
-    path = slide.store.folder / f"regions-{key_of(size, counts, _RULE_VERSION)}.npz"
-    if not path.exists():
+    if not (path := _candidates_file(slide, size)).exists():
         corners = _on_tissue(slide, size)
         boxes = [Box.between(*row) for row in corners]
         means = summaries(slide, boxes)
@@ -65,8 +65,20 @@ def candidates(slide: EmbeddedSlide, region_um: float) -> tuple[Integers, Floats
         flaws = np.maximum(near, blank).astype(np.float32)
         with replacing(path) as partial, partial.open("wb") as file:
             np.savez(file, corners=corners, summaries=means.astype(np.float16), flaws=flaws)
+    return _saved_candidates(slide, path)
+
+
+@remembered
+def _candidates_file(slide: EmbeddedSlide, size: tuple[int, int]) -> Path:
+    counts = [int(np.count_nonzero(cells)) for cells in (slide.glass, slide.store.unread)]
+    return slide.store.folder / f"regions-{key_of(size, counts, _RULE_VERSION)}.npz"
+
+
+@remembered
+def _saved_candidates(slide: EmbeddedSlide, path: Path) -> tuple[Integers, Floats, Floats]:
+    """The summaries stay in half precision, since a round uses few of them."""
     with np.load(path) as saved:
-        return saved["corners"], saved["summaries"].astype(np.float32), saved["flaws"]
+        return saved["corners"], saved["summaries"], saved["flaws"]
 
 
 def pool_of(slides: Sequence[EmbeddedSlide], places: Sequence[tuple[int, Box]]) -> Pool:
@@ -96,19 +108,21 @@ def draw_pool(
     turns, *columns = (np.concatenate(column) for column in zip(*parts, strict=True))
     chosen = np.sort(np.argsort(turns, kind="stable")[:_POOL_SIZE])
     indices, corners, means, flaws = (column[chosen] for column in columns)
-    return Pool(indices, corners, means, _points(slides, indices, corners), flaws)
+    return Pool(indices, corners, means.astype(np.float32), _points(slides, indices, corners), flaws)
 
 
 def _points(slides: Sequence[EmbeddedSlide], indices: Integers, corners: Integers) -> Floats:
     components = len(slides[0].space.projection.unit)
     points = np.zeros((len(indices), POINTS, POINTS, components), np.float32)
     along = (np.arange(POINTS) + 0.5) / POINTS
+    grids = [slides[index].grid for index in indices.tolist()]
+    steps = np.array([grid.step_x for grid in grids]).reshape(-1, 1, 1)
+    lasts = np.array([(g.columns - 1, g.rows - 1) for g in grids], np.int64).reshape(-1, 2, 1)
+    start, end = corners[:, :2, None], corners[:, 2:, None]
+    cells = ((start + along * (end - start)) / steps).astype(np.int64).clip(0, lasts)
     for index in np.unique(indices).tolist():
-        slide, own = slides[index], indices == index
-        start, end = corners[own, :2, None], corners[own, 2:, None]
-        cells = ((start + along * (end - start)) / slide.grid.step_x).astype(np.int64)
-        rows = cells[:, 1, :, None].clip(0, slide.grid.rows - 1)
-        columns = cells[:, 0, None, :].clip(0, slide.grid.columns - 1)
+        slide, own = slides[index], np.flatnonzero(indices == index)
+        rows, columns = cells[own, 1, :, None], cells[own, 0, None, :]
         usable = ~(slide.skipped[rows, columns] | slide.store.unread[rows, columns])
         points[own] = slide.store.at(rows, columns) * usable[..., None]
     return points.reshape(len(indices), POINTS**2, components)

@@ -37,7 +37,8 @@ def assign_splits(
 
 def leaked(fitted_on: Collection[int], entries: Sequence[Entry]) -> list[Entry]:
     """The test slides that are, or share a patient with, one of the slides with these ids."""
-    seen = {tie for entry in entries if entry.id in fitted_on for tie in entry.ties}
+    ids = set(fitted_on)
+    seen = {tie for entry in entries if entry.id in ids for tie in entry.ties}
     return [e for e in entries if e.split == "test" and not e.removed and e.ties & seen]
 
 

@@ -42,7 +42,8 @@ class Survey:
     ) -> None:
         self._workspace, self._model = workspace, model
         self.everything, self.labels = training_slides(workspace.catalog), workspace.log.snapshot()
-        wanted = [entry for entry in self.everything if only is None or entry.id in only]
+        ids = None if only is None else set(only)
+        wanted = [entry for entry in self.everything if ids is None or entry.id in ids]
         if not wanted:
             raise HistoloopError("No training slide has been read yet.\nWait for the first one.")
         self._space, _ = workspace.cohort.space()
@@ -70,8 +71,8 @@ class Survey:
         covered: list[tuple[int, Box]] = []
         skipped: list[tuple[int, Box]] = []
         for index, entry in enumerate(self.entries):
-            own, layer = by_slide[entry.name], self.labels.on(entry)
-            size = region_size(entry.slide, region_um)
+            own, size = by_slide[entry.name], region_size(entry.slide, region_um)
+            layer = self.labels.on(entry) if self.labels.edits_on(entry) else {}
             drawn = _labelled_elsewhere(layer, own, Grid.of_cells(entry.slide.box, max(size)))
             taken = [r.box for r in own] + [box for box, share in drawn if share >= TAKEN_SHARE]
             taken += [candidate.box for candidate in also_taken if candidate.slide == entry.name]

@@ -40,7 +40,8 @@ def train(
 
 
 def with_labels(entries: Sequence[Entry], labels: Labels) -> list[Entry]:
-    return [entry for entry in entries if any(meaning > 0 for meaning in labels.on(entry))]
+    edited = filter(labels.edits_on, entries)
+    return [entry for entry in edited if any(meaning > 0 for meaning in labels.on(entry))]
 
 
 def fit_model(
@@ -54,6 +55,8 @@ def fit_model(
     validate: bool = True,
 ) -> Model:
     from importlib.metadata import version
+
+    from threadpoolctl import threadpool_limits
 
     settings, cohort, method = workspace.settings, workspace.cohort, method_named(method_name)
     classes, labelled = labels.classes, with_labels(entries, labels)
@@ -84,12 +87,13 @@ def fit_model(
 
     examples = [Example(slides[entry.id], labels.on(entry)) for entry in labelled]
     glass_class, own = cohort.glass_class(labels), settings.of_method(method_name)
-    fit = method.fit(
-        Training(
-            *(examples, [c.id for c in classes], glass_class, seed, own, settings.region_um),
-            *(device or settings.device, minutes, validate, cohort.cache, all_slides),
-        )
+    training = Training(
+        *(examples, [c.id for c in classes], glass_class, seed, own, settings.region_um),
+        *(device or settings.device, minutes, validate, cohort.cache, all_slides),
     )
+    # Products of features are small. Threads gain nothing, and wait long for a core that is busy.
+    with threadpool_limits(1 if method.USES_FEATURES else None, "blas"):
+        fit = method.fit(training)
     card = Card(
         id=model_id(space, own, fit.predictor.arrays()),
         histoloop=version("histoloop"),

@@ -4,14 +4,18 @@ Each cell's top class probability goes through a mean filter the size of a regio
 places on any slide are taken greedily. Unlike the other strategies, this scans every slide.
 """
 
+from functools import partial
+
 import numpy as np
 
 from histoloop.geometry import Box, Doubles, Flags, Floats, Grid
+from histoloop.parallel import core_count, map_ahead
 from histoloop.progress import Advance, progress
 from histoloop.strategies.random import random_regions
 from histoloop.strategies.view import CohortView, ModelView, Pick, SlideView
 
 _LEAST_CELLS_ACROSS = 32
+_MOST_THREADS = 4
 
 
 def least_confidence(cohort: CohortView, n: int, rng: np.random.Generator) -> list[Pick]:
@@ -36,11 +40,21 @@ def _among_pool(cohort: CohortView, model: ModelView, n: int) -> list[tuple[int,
 
 
 def _anywhere(cohort: CohortView, model: ModelView, n: int) -> list[tuple[int, Box]]:
-    ranked = []
-    with progress("Scanning every slide", len(cohort.slides)) as advance:
-        for index, slide in enumerate(cohort.slides):
+    from threadpoolctl import threadpool_limits
+
+    # A network takes every core by itself.
+    each = partial(map_ahead, threads=min(core_count(), _MOST_THREADS)) if model.head else map
+    with (
+        progress("Scanning every slide", len(cohort.slides)) as advance,
+        threadpool_limits(1 if model.head else None, "blas"),
+    ):
+
+        def lowest_on(index: int) -> list[tuple[float, int, Box]]:
+            slide = cohort.slides[index]
             lowest = _lowest(slide, *_scan(model, index, slide, advance), n)
-            ranked += [(confidence, index, box) for confidence, box in lowest]
+            return [(confidence, index, box) for confidence, box in lowest]
+
+        ranked = [place for found in each(lowest_on, range(len(cohort.slides))) for place in found]
     return [(index, box) for _, index, box in sorted(ranked, key=lambda entry: entry[:2])[:n]]
 
 
