@@ -21,7 +21,10 @@ class OutputFolder:
         self.path, self.overwrite = Path(path), overwrite
         if self.path.is_file():
             raise HistoloopError(f"{self.path} is a file.\nGive a folder to write into.")
-        self._slides = [name for slide in slides for name in (slide, slide.resolve())]
+        self._slides: dict[str, list[Path]] = {}
+        for slide in slides:
+            for name in {slide.name.casefold(), slide.resolve().name.casefold()}:
+                self._slides.setdefault(name, []).append(slide)
         self._written = written_by_histoloop(self.path)
         self._new: set[str] = set()
 
@@ -40,7 +43,7 @@ class OutputFolder:
         path = self.path / name
         if not path.exists():
             return
-        namesakes = (slide for slide in self._slides if slide.name.casefold() == name.casefold())
+        namesakes = self._slides.get(name.casefold(), ())
         if any(slide.exists() and slide.samefile(path) for slide in namesakes):
             raise OutputError(f"{path} is a slide, and is never replaced.\nWrite somewhere else.")
         if not self.overwrite and not self.is_ours(name):

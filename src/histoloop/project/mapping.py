@@ -1,5 +1,6 @@
 """Mapping slides with a project's model, cache and labels."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -142,10 +143,13 @@ def _targets(
         return list(entries), []
     names = {same_name_key(entry.name) for entry in entries}
     paths = [p for p in given if p.exists() and same_name_key(str(p)) not in names]
-    inside = {e.id: e for e in (find(entries, str(name)) for name in given if name not in paths)}
+    files, by_file = set(paths), defaultdict(list)
+    inside = {e.id: e for e in (find(entries, str(name)) for name in given if name not in files)}
+    for entry in entries:
+        by_file[entry.slide.path].append(entry)
     outside = []
     for item in list_slides(paths):
-        scenes = [e for e in entries if e.slide.path == item.path]
+        scenes = by_file[item.path]
         if known := [e for e in scenes if item.scene in (None, e.slide.scan.scene or 1)]:
             inside |= {entry.id: entry for entry in known}
         else:
