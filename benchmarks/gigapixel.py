@@ -1,11 +1,10 @@
 """Speed and memory on generated 60,000 × 50,000 px slides at 0.5 µm/px, 55% tissue.
 
     python benchmarks/gigapixel.py embed    one slide, against the bare encoder
-    python benchmarks/gigapixel.py round    train then suggest, and status, on 20 slides
     python benchmarks/gigapixel.py segment  the outputs of one embedded slide
 
-Slides and features stay in --work (about 9 GB for `round`). Run nothing else meanwhile.
-The 20 slides are copies of one, each with a file and a feature store of its own.
+Slides and features stay in --work (about 8 GB for `segment`). Run nothing else meanwhile.
+The 20 slides are copies of one, as copies.py describes.
 """
 
 import argparse
@@ -14,16 +13,15 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 import psutil
+from copies import with_copies
 
 from histoloop import Project
 from histoloop.demo.slides import GeneratedSlide
 from histoloop.demo.textures import CLASSES
 from histoloop.encoders.onnx_runner import OnnxRunner
-from histoloop.encoders.store import FeatureStore
 from histoloop.encoders.tiling import TILE_CELLS
 from histoloop.encoders.weights import DEFAULT_ENCODER, Weights
 from histoloop.project.workspace import Workspace
@@ -104,53 +102,18 @@ def embed(work: Path, repeats: int) -> None:
         )
 
 
+def embedded_one(work: Path) -> Project:
+    """The first slide's project, whose features are kept from run to run."""
+    if not (work / "one").exists():
+        Project.create(work / "one", generated(work, 1), CLASSES)
+    Project(work / "one").embed()
+    return Project(work / "one")
+
+
 def embedded_study(work: Path, count: int) -> Project:
-    """A project with no labels or rounds, whose features are kept from run to run."""
-    kept, folder = work / "one", work / "study"
-    if not kept.exists():
-        Project.create(kept, generated(work, 1), CLASSES)
-    Project(kept).embed()
-    Project(kept).add([generated(work, n + 1) for n in range(count)])
-    workspace = Workspace(kept)
-    space, labels = workspace.cohort.space()[0], workspace.log.snapshot()
-    first, *copies = (workspace.cohort.open(e, space, labels) for e in workspace.catalog.current())
-    for copy in copies:  # Embedding the same pixels again would write the same bytes.
-        store = FeatureStore(copy.cache, copy.slide, space, OnnxRunner.precision)
-        shutil.copytree(first.store.folder, store.folder, dirs_exist_ok=True)
-    Project(kept).embed()
-    shutil.rmtree(folder, ignore_errors=True)
-    shutil.copytree(kept, folder, ignore=shutil.ignore_patterns("cache"))
-    Project(kept).settings.model_copy(update={"cache": str(kept / "cache")}).save(folder)
-    return Project(folder)
-
-
-def rounds(work: Path, count: int) -> None:
-    project = embedded_study(work, count)
-    started = time.perf_counter()
-    regions = project.suggest()
-    print(f"Cold start on {count} slides: {time.perf_counter() - started:.2f} s")
-    for number in range(1, 7):
-        project.reveal(regions, work / "truth")
-        started = time.perf_counter()
-        project.train()
-        trained = time.perf_counter()
-        regions = project.suggest()
-        done = time.perf_counter()
-        print(
-            f"Round {number}, Python: {done - started:.2f} s "
-            f"(train {trained - started:.2f}, suggest {done - trained:.2f})"
-        )
-    project.reveal(regions, work / "truth")
-    for arguments in (
-        ["train"],
-        ["suggest"],
-        ["train"],
-        ["suggest", "--strategy", "least-confidence"],
-    ):
-        seconds, peak = command(arguments[0], project.folder, *arguments[1:])
-        print(f"histoloop {' '.join(arguments)}: {seconds:.2f} s, peak {peak:.0f} MB")
-    times = [command("status", project.folder)[0] for _ in range(7)]
-    print(f"histoloop status: median {median(times):.2f} s ({min(times):.2f} to {max(times):.2f})")
+    """A project of whole copies of the first slide, with no labels or rounds."""
+    files = {generated(work, n + 1): "generated-01" for n in range(1, count)}
+    return with_copies(embedded_one(work), work / "study", files)
 
 
 def segment(work: Path, count: int) -> None:
@@ -165,7 +128,7 @@ def segment(work: Path, count: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=("embed", "round", "segment"))
+    parser.add_argument("what", choices=("embed", "segment"))
     parser.add_argument("--work", type=Path, default=Path(__file__).parent / "work")
     parser.add_argument("--slides", type=int, default=20)
     parser.add_argument("--repeats", type=int, default=3)
@@ -173,4 +136,4 @@ if __name__ == "__main__":
     if given.what == "embed":
         embed(given.work.resolve(), given.repeats)
     else:
-        {"round": rounds, "segment": segment}[given.what](given.work.resolve(), given.slides)
+        segment(given.work.resolve(), given.slides)
