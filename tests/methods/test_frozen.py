@@ -2,9 +2,9 @@ from time import monotonic
 
 import numpy as np
 import pytest
-from making import run, write_pyramid
+from making import noise_image, run, write_pyramid
 
-from histoloop import Box
+from histoloop import Box, Grid
 from histoloop.methods.cells import Cells
 from histoloop.methods.final_pass import search
 from histoloop.methods.glance import for_picture
@@ -58,6 +58,25 @@ def test_a_slide_of_other_tissue_is_flagged_and_a_new_patients_is_not(really_tra
     assert really_trained.segment(real_study / "maps", ["d", other], formats=()).unfamiliar == [
         "other"
     ]
+
+
+def test_no_labelled_slide_is_flagged_however_many_there_are(project, study):
+    usual = project.slides["a"].read(Grid(200, 200, 1, 1, 900, 700)).rgb
+    names = [f"piece-{number:02}" for number in range(26)]
+    for number, name in enumerate(names):
+        pixels = np.roll(usual, number, axis=0)
+        if number == 1:  # Its labels are on the little of it that is like the others.
+            pixels[50:] = noise_image(150, 200) // (1, 8, 3)
+        project.add(write_pyramid(study / f"{name}.tiff", [pixels], 2))
+        if number != 1:
+            project.add_labels(
+                name, [("tumor", Box(0, 0, 99, 200)), ("stroma", Box(99, 0, 99, 200))]
+            )
+    project.train()
+    assert project.segment(study / "maps", names, formats=()).unfamiliar == ["piece-01"]
+    project.add_labels("piece-01", [("tumor", Box(0, 0, 14, 14))])
+    project.train()
+    assert project.segment(study / "maps", names, formats=()).unfamiliar == []
 
 
 def test_a_glance_gives_the_models_own_view_of_the_cells_that_it_samples(trained):

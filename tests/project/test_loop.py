@@ -121,3 +121,15 @@ def test_a_damaged_model_file_is_refused(trained, tmp_path, damage):
     (tmp_path / "m").write_bytes(damage(trained.model().to_bytes()))
     with pytest.raises(HistoloopError, match="not a histoloop model, or is damaged"):
         Model.load(tmp_path / "m")
+
+
+def test_a_project_that_stays_open_plays_as_one_that_is_opened_for_each_step(project, study):
+    other = shutil.copytree(project.folder, study / "other")
+    for _ in range(3):
+        regions = project.suggest()
+        assert Project(other).suggest() == regions
+        project.reveal(regions, study / "truth")
+        Project(other).reveal(regions, study / "truth")
+        assert project.train().id == Project(other).train().id
+        for folder in (project.folder, other):
+            shutil.rmtree(folder / "cache/features")

@@ -1,3 +1,4 @@
+import { useSignal } from "@preact/signals";
 import { openSlide } from "../actions";
 import { ask, pictureUrl, wholeOf } from "../api";
 import { area, duration, percent } from "../format";
@@ -25,17 +26,15 @@ type SlideSummary = {
 };
 type Summary = { rounds: Round[]; seconds: number; chosen: string | null; slides: SlideSummary[] };
 
+// The sheet is drawn again whenever the project changes, which thousands of slides would slow.
+const SLIDES_AT_A_TIME = 120;
+
 export function Overview() {
+  const listed = useSignal(SLIDES_AT_A_TIME);
   const summary = useAnswer<Summary>("overview", (error) => say(error.message));
   if (!summary.value)
     return <div class="page">{!trouble.value && <p class="busy">Looking over the slides…</p>}</div>;
-  const { rounds, seconds } = summary.value;
-  // The model's measure of the usual comes from a sample of the labelled slides.
-  const slides = summary.value.slides.map((each) =>
-    each.labelled_mm2 && slideOf(each.id)?.split === "train"
-      ? { ...each, unfamiliar: false }
-      : each,
-  );
+  const { rounds, seconds, slides } = summary.value;
   const { me } = study.value;
   const total = (key: "labelled_mm2" | "excluded_mm2") =>
     area(slides.reduce((sum, each) => sum + each[key], 0));
@@ -77,10 +76,16 @@ export function Overview() {
         <ol class="sheet">
           {slides
             .toSorted((a, b) => +b.unfamiliar - +a.unfamiliar || (b.doubt ?? -1) - (a.doubt ?? -1))
+            .slice(0, listed.value)
             .map((each) => (
               <Contact key={each.id} {...each} />
             ))}
         </ol>
+        {slides.length > listed.value && (
+          <button onClick={() => (listed.value += SLIDES_AT_A_TIME)}>
+            Show more of the {slides.length.toLocaleString("en")} slides
+          </button>
+        )}
       </section>
     </div>
   );
