@@ -1,6 +1,6 @@
 // The project as the server last described it.
 
-import { signal } from "@preact/signals";
+import { computed, signal } from "@preact/signals";
 import {
   ask,
   belongTo,
@@ -21,8 +21,10 @@ export const study = signal(await first());
 export const trouble = signal<string | null>(null);
 export const signedOut = signal(false);
 
+const slidesById = computed(() => new Map(study.value.slides.map((slide) => [slide.id, slide])));
+
 export function slideOf(id: number | undefined): Slide | undefined {
-  return study.value.slides.find((slide) => slide.id === id);
+  return id === undefined ? undefined : slidesById.value.get(id);
 }
 
 export function isBlind({ slide, box }: Place): boolean {

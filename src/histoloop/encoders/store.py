@@ -25,14 +25,14 @@ from histoloop.slides.slide import Slide
 _STORE_VERSION = 1
 _COMMIT_SECONDS = 3
 # What has been read through a map counts as the process's memory until the map is closed.
-_OPEN_MAPS, _CELLS_A_MAP = 4, 2**17
+_OPEN_MAPS = 4
 
 
 class FeatureStore:
     def __init__(self, cache: Path, slide: Slide, space: FeatureSpace, precision: str) -> None:
         key = key_of(slide.scan.fingerprint, slide.um_per_px, space.id, precision, _STORE_VERSION)
         self.folder = cache / "features" / key
-        self._index, self._cells_read = self.folder / "index.npz", 0
+        self._index = self.folder / "index.npz"
         self.slide, self.space = slide, space
         self.grid = space.tiling.cells(slide)
         self._core, self._components = space.tiling.core, len(space.projection.unit)
@@ -63,10 +63,6 @@ class FeatureStore:
         slots = self._slots[rows // core, columns // core]
         cells = np.maximum(slots, 0) * core**2 + (rows % core * core + columns % core)
         features: Floats = self._cells.take(cells, axis=0) * self.space.projection.unit
-        self._cells_read += cells.size
-        if self._cells_read > _CELLS_A_MAP:
-            self._cells_read = 0
-            release_maps()
         return features
 
     def read(self, window: Window) -> Floats:

@@ -3,6 +3,7 @@
 Only what readers drew or imported counts. Two readers who accept one map have not agreed.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -39,7 +40,14 @@ _LEAST_DISPUTED_PIXELS = 1
 def measure_agreement(workspace: Workspace, labels: Labels, entries: Sequence[Entry]) -> Agreement:
     shared = [entry for entry in entries if len(labels.readers_of(entry)) > 1]
     tally = Tally.of((labels.votes(entry), entry.slide.mm2(1)) for entry in shared)
-    places = [(*place, entry) for entry in shared for place in _disputes(workspace, labels, entry)]
+    suggested, region_um = defaultdict(list), workspace.settings.region_um
+    for region in regions_on(workspace.database, shared):
+        suggested[region.slide].append(region.box)
+    places = [
+        (*place, entry)
+        for entry in shared
+        for place in _disputes(labels, entry, suggested[entry.name], region_um)
+    ]
     disputes = [
         Dispute(entry.name, box, mm2, _disputing(labels.votes(entry), box))
         for mm2, box, entry in sorted(places, key=lambda place: -place[0])[:_MOST_DISPUTES]
@@ -84,16 +92,18 @@ def _said(labels: Labels, entry: Entry, reader: str, area: BaseGeometry) -> list
     ]
 
 
-def _disputes(workspace: Workspace, labels: Labels, entry: Entry) -> list[tuple[float, Box]]:
+def _disputes(
+    labels: Labels, entry: Entry, suggested: Sequence[Box], region_um: float
+) -> list[tuple[float, Box]]:
     """The mm² in dispute in each suggested region, and in squares of that size elsewhere."""
     rest = np.array(differences(labels, entry).get(DISPUTED, []), object)
     found: list[tuple[float, Box]] = []
-    for region in regions_on(workspace.database, [entry]) if len(rest) else ():
-        near = shapely.intersects(frame := rectangle(region.box), rest)
-        found.append((labelled_area({DISPUTED: list(rest[near])}, region.box), region.box))
+    for box in suggested if len(rest) else ():
+        near = shapely.intersects(frame := rectangle(box), rest)
+        found.append((labelled_area({DISPUTED: list(rest[near])}, box), box))
         rest[near] = shapely.difference(rest[near], frame)
     if polygons := polygons_of(list(rest))[0]:
-        whole, side = entry.slide.box, round(workspace.settings.region_um / entry.slide.um_per_px)
+        whole, side = entry.slide.box, round(region_um / entry.slide.um_per_px)
         areas = Outline(polygons).shares(Grid.of_cells(whole, side)) * side**2
         for index in np.argsort(-areas, axis=None)[:_MOST_DISPUTES].tolist():
             y, x = (side * n for n in divmod(index, areas.shape[1]))

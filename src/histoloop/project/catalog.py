@@ -64,7 +64,7 @@ class Catalog:
     def add(self, opened: Sequence[Opened], test_share: float = 0, seed: int = 0) -> Added:
         opened = list(_as_already_known(opened, self.all()))
         with self._database.transaction() as connection:
-            before = {e.id: e for e in map(_entry, connection.execute("SELECT * FROM slides"))}
+            before = {e.id: e for e in map(self._entry, connection.execute("SELECT * FROM slides"))}
             by_name = {same_name_key(entry.name): entry for entry in before.values()}
             entries, undecided = dict(before), set()
             sites = {same_name_key(e.site): e.site for e in before.values() if e.site}
@@ -80,6 +80,8 @@ class Catalog:
                     undecided.add(entry.id)
             added = Added([], [], [])
             for entry in assign_splits(list(entries.values()), undecided, test_share, seed):
+                if entry == before.get(entry.id):
+                    continue
                 row = self._file_columns(entry) | {
                     key: getattr(entry, key)
                     for key in ("id", "name", "patient", "split", "group", "site", "removed")
@@ -87,7 +89,7 @@ class Catalog:
                 if entry.id not in before:
                     insert(connection, "slides", row)
                     added.new.append(entry.name)
-                elif entry != before[entry.id]:
+                else:
                     self._update(connection, entry.id, row)
                     (added.restored if before[entry.id].removed else added.updated).append(
                         entry.name

@@ -1,8 +1,9 @@
 """Finding the places across the training slides that look like one that a reader points at."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -40,15 +41,17 @@ def lookalikes(
     if failures:
         raise HistoloopError(failures[0])
     wanted = _features_at(embedded[entry.id], x, y)
-    cells = sum(np.count_nonzero(~slide.skipped) for slide in survey.slides)
+    cells = sum(slide.skipped.size - np.count_nonzero(slide.skipped) for slide in survey.slides)
     stride = max(1, math.ceil(math.sqrt(cells / _MOST_CELLS)))
     # No one slide may fill the list, where there are others.
     each = max(math.ceil(n / 3), math.ceil(n / len(survey.slides)))
-    found = []
+    found: list[Lookalike] = []
     for other, slide in zip(survey.entries, survey.slides, strict=True):
         avoid = [region_around(entry.slide, region_um, x, y)] * (other.id == entry.id)
-        found += _most_alike(slide, wanted, stride, region_um, avoid, each)
-    return sorted(found, key=lambda place: -place.likeness)[:n]
+        to_beat = found[-1].likeness if found and len(found) == n else 0
+        found += islice(_most_alike(slide, wanted, stride, region_um, avoid, to_beat), each)
+        found = sorted(found, key=lambda place: -place.likeness)[:n]
+    return found
 
 
 def _features_at(slide: EmbeddedSlide, x: float, y: float) -> Floats:
@@ -60,10 +63,15 @@ def _features_at(slide: EmbeddedSlide, x: float, y: float) -> Floats:
 
 
 def _most_alike(
-    slide: EmbeddedSlide, wanted: Floats, stride: int, region_um: float, taken: list[Box], n: int
-) -> list[Lookalike]:
+    slide: EmbeddedSlide,
+    wanted: Floats,
+    stride: int,
+    region_um: float,
+    taken: list[Box],
+    to_beat: float,
+) -> Iterator[Lookalike]:
     grid = slide.grid
-    usable = ~(slide.skipped | slide.store.unread)[::stride, ::stride]
+    usable = ~(slide.skipped[::stride, ::stride] | slide.store.unread[::stride, ::stride])
     rows, columns = (index * stride for index in np.nonzero(usable))
     likeness = np.zeros(len(rows), np.float32)
     for start in range(0, len(rows), _BATCH):
@@ -71,13 +79,12 @@ def _most_alike(
         features = slide.store.at(rows[part], columns[part])
         lengths = np.sqrt(np.einsum("ij,ij->i", features, features))
         likeness[part] = features @ wanted / (lengths + 1e-9)
-    xs, ys, found = (columns + 0.5) * grid.step_x, (rows + 0.5) * grid.step_y, list[Lookalike]()
-    while len(found) < n and likeness.max(initial=0) > 0:
+    xs, ys = (columns + 0.5) * grid.step_x, (rows + 0.5) * grid.step_y
+    while likeness.max(initial=0) > to_beat:
         best = int(likeness.argmax())
         x, y, score = float(xs[best]), float(ys[best]), float(likeness[best])
         box = region_around(slide.slide, region_um, x, y)
         if not any(box.overlaps(other) for other in taken):
-            found.append(Lookalike(slide.slide.name, x, y, box, score))
+            yield Lookalike(slide.slide.name, x, y, box, score)
             taken = [*taken, box]
         likeness[(np.abs(xs - x) <= box.width / 2) & (np.abs(ys - y) <= box.height / 2)] = 0
-    return found

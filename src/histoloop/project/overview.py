@@ -4,14 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 from statistics import fmean
 
-import numpy as np
-
 from histoloop.encoders.embedded import EmbeddedSlide
 from histoloop.geometry import doubt_of
+from histoloop.methods.cells import tissue_sample
+from histoloop.methods.frozen import FrozenPredictor
 from histoloop.project.model import Model, read_card
 from histoloop.project.workspace import Workspace
-
-_PLACES, _PLACE_CELLS = 48, 4
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class RoundRecord:
 class Outlook:
     """What a model makes of a slide."""
 
-    doubt: float | None = None  # From 0 to 1, over a fixed sample of places on its tissue.
+    doubt: float | None = None  # From 0 to 1, over a fixed sample of the cells of its tissue.
     unfamiliar: bool = False
 
 
@@ -64,12 +62,9 @@ def seconds_by_round(workspace: Workspace) -> Counter[int]:
 
 
 def outlook(model: Model, slide: EmbeddedSlide) -> Outlook:
-    tissue = np.flatnonzero(~slide.skipped)
-    if not len(tissue):
+    """The model is the live one, which is always of the default method."""
+    assert isinstance(model.predictor, FrozenPredictor)
+    if not len(tissue := tissue_sample(slide)):
         return Outlook()
-    doubts = []
-    for cell in np.random.default_rng(0).choice(tissue, _PLACES).tolist():
-        row, column = divmod(cell, slide.grid.columns)
-        place = slide.grid[row : row + _PLACE_CELLS, column : column + _PLACE_CELLS]
-        doubts.append(doubt_of(model.predictor.probabilities(slide, place).values).mean())
-    return Outlook(float(np.mean(doubts)), model.predictor.is_unfamiliar(slide))
+    doubt = float(doubt_of(model.predictor.head(tissue)).mean())
+    return Outlook(doubt, model.predictor.is_unfamiliar(slide))

@@ -108,7 +108,9 @@ def draw_pool(
     turns, *columns = (np.concatenate(column) for column in zip(*parts, strict=True))
     chosen = np.sort(np.argsort(turns, kind="stable")[:_POOL_SIZE])
     indices, corners, means, flaws = (column[chosen] for column in columns)
-    return Pool(indices, corners, means.astype(np.float32), _points(slides, indices, corners), flaws)
+    return Pool(
+        indices, corners, means.astype(np.float32), _points(slides, indices, corners), flaws
+    )
 
 
 def _points(slides: Sequence[EmbeddedSlide], indices: Integers, corners: Integers) -> Floats:

@@ -58,7 +58,7 @@ def status(workspace: Workspace) -> Status:
     fitted = workspace.cohort.fitted_space()
     slides, by_class = [], {c.id: 0.0 for c in labels.classes}
     for entry in entries:
-        slide, layer = entry.slide, labels.on(entry)
+        slide, layer = entry.slide, labels.on(entry) if labels.edits_on(entry) else {}
         mm2 = {c: slide.mm2(area_of(layer[c])) for c in by_class if c in layer}
         if entry.split == "train":
             by_class = {c: total + mm2.get(c, 0) for c, total in by_class.items()}
@@ -79,6 +79,7 @@ def status(workspace: Workspace) -> Status:
     training = [entry for entry in entries if entry.split == "train"]
     regions = regions_on(workspace.database, training)
     learnt = workspace.log.snapshot(rounds[-1]["log_position"] if rounds else 0)
+    edited = [entry for entry in training if labels.edits_on(entry) or learnt.edits_on(entry)]
     return Status(
         str(workspace.folder),
         workspace.settings.model_dump(),
@@ -89,5 +90,5 @@ def status(workspace: Workspace) -> Status:
         len(still_open(regions, len(rounds) + 1, training, labels)),
         read_card(file).id if (file := chosen_file(workspace)) else None,
         pinned_round(workspace),
-        any(labels.revision(entry) != learnt.revision(entry) for entry in training),
+        any(labels.revision(entry) != learnt.revision(entry) for entry in edited),
     )

@@ -66,10 +66,15 @@ class Bench:
 
     def blind_boxes(self, account: Account, entry: Entry) -> list[Box]:
         """Where it must not see the map, which has learnt what the other readers drew there."""
-        if not (self.dealer and account.labels_alone):
-            return []
-        blind = self.dealer.blind
-        return [r.box for r in self.viewer.regions() if r.slide == entry.name and r.number in blind]
+        return self.blind_boxes_by_slide(account).get(entry.name, [])
+
+    def blind_boxes_by_slide(self, account: Account) -> dict[str, list[Box]]:
+        boxes: dict[str, list[Box]] = {}
+        if self.dealer and account.labels_alone:
+            for region in self.viewer.regions():
+                if region.number in self.dealer.blind:
+                    boxes.setdefault(region.slide, []).append(region.box)
+        return boxes
 
     @contextmanager
     def choosing(self, account: Account) -> Iterator[None]:

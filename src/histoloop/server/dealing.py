@@ -61,7 +61,7 @@ class Dealer:
             return not labelled_area(own.on(by_name[region.slide]), region.box)
 
         with self._lock:
-            self._times[reader] = monotonic()
+            self._times[reader], labellers = monotonic(), self._labellers()
             blind = [r for r in regions if r.number in self.blind]
             hand = []
             for region in (r for r in blind if self._holds(reader, r)):
@@ -71,11 +71,11 @@ class Dealer:
                 hand += [] if labelled else [region]
             has_blind, single = bool(hand), [r for r in waiting if r.number not in self.blind]
             hand += [r for r in single if self._holds(reader, r)]
-            shared = (r for r in blind if self._has_room(reader, r) and untouched(r))
-            free = (r for r in single if not self._is_held(r))
+            shared = (r for r in blind if self._has_room(reader, r, labellers) and untouched(r))
+            free = (r for r in single if not self._is_held(r, labellers))
             while True:
                 # Others' blind regions come before any new one, but in no long run for a newcomer.
-                room, due = len(hand) < _HAND, self._next_is_blind()
+                room, due = len(hand) < _HAND, self._next_is_blind() and len(labellers) > 1
                 if (not has_blind or (room and due)) and (new := next(shared, None)):
                     self._deal(new, reader, blind=True)
                 elif room and (new := next(free, None)):
@@ -85,7 +85,7 @@ class Dealer:
                     break
                 hand.append(new)
                 has_blind |= new.number in self.blind
-            self.held = sum(r.number in self.blind or self._is_held(r) for r in waiting)
+            self.held = sum(r.number in self.blind or self._is_held(r, labellers) for r in waiting)
         return sorted(hand, key=lambda region: region.number)
 
     def blind_progress(self) -> list[int]:
@@ -111,14 +111,14 @@ class Dealer:
         dealt = self._dealt.get(region.number, {}).get(reader)
         return bool(dealt and not dealt.skipped)
 
-    def _is_held(self, region: Region) -> bool:
+    def _is_held(self, region: Region, labellers: set[str]) -> bool:
         return any(
-            reader in self._labellers() and self._within(_ABSENT_SECONDS, reader)
+            reader in labellers and self._within(_ABSENT_SECONDS, reader)
             for reader in self._dealt.get(region.number, ())
         )
 
-    def _has_room(self, reader: str, region: Region) -> bool:
-        given, labellers = self._dealt[region.number], self._labellers()
+    def _has_room(self, reader: str, region: Region, labellers: set[str]) -> bool:
+        given = self._dealt[region.number]
         takers = (
             dealt.labelled
             or (not dealt.skipped and r in labellers and self._within(_KEPT_SECONDS, dealt[:2]))
@@ -134,8 +134,7 @@ class Dealer:
         return {a.name for a in accounts if a.role != Role.VIEWER and not a.revoked}
 
     def _next_is_blind(self) -> bool:
-        due = len(self.blind) < round(self._settings.blind_share * (len(self._dealt) + 1), 9)
-        return due and len(self._labellers()) > 1
+        return len(self.blind) < round(self._settings.blind_share * (len(self._dealt) + 1), 9)
 
     def _deal(self, region: Region, reader: str, blind: bool) -> None:
         absent = () if region.number in self.blind else list(self._dealt.get(region.number, ()))

@@ -20,6 +20,9 @@ from histoloop.project.rounds import keep_live
 from histoloop.project.workspace import Workspace
 
 _IDLE_SECONDS = 5
+# Taking stock costs time for every slide, here and in all who hear the news. So among thousands of
+# small images, several are embedded at a go.
+_WORK_TO_STOCKTAKING, _MOST_SILENT_SECONDS = 20, 5
 # Tiles come first, then the overlay, then the queue.
 _NICENESS = {"learn": 7, "queue": 10, "download": 10, "embed": 12}
 
@@ -36,7 +39,8 @@ class _Line:
         threading.Thread(target=self._listen, daemon=True).start()
 
     def say(self, **status: object) -> None:
-        print(json.dumps(status), file=self._out, flush=True)
+        self._out.write(f"{json.dumps(status)}\n")  # In one piece, since threads tell of progress.
+        self._out.flush()
 
     def repeat(self, step: Callable[[], object]) -> None:
         """Take a step whenever there is news, and again soon after one that failed or asks to."""
@@ -63,11 +67,15 @@ def _embed(line: _Line, workspace: Workspace) -> None:
     embedder = Embedder(workspace)
 
     def step() -> int:
-        entry = embedder.next_slide(line.news["viewed"])
-        line.say(ready=embedder.ready, problems=embedder.problems, slide=entry and entry.id)
-        if entry:
+        started = time.monotonic()
+        due = embedder.take_stock(line.news["viewed"])
+        until = started + _WORK_TO_STOCKTAKING * (time.monotonic() - started)
+        line.say(ready=embedder.ready, problems=embedder.problems, slide=due[0].id if due else None)
+        for entry in due:
             embedder.embed(entry)
-        return 0 if entry else _IDLE_SECONDS
+            if time.monotonic() > min(until, started + _MOST_SILENT_SECONDS):
+                break
+        return 0 if due else _IDLE_SECONDS
 
     line.repeat(step)
 
@@ -78,7 +86,7 @@ def _learn(line: _Line, workspace: Workspace) -> None:
     learner = Learner(workspace)
 
     def step() -> None:
-        learnt = learner.step(line.news["ready"])
+        learnt = learner.step(set(line.news["ready"]))
         line.say(model=learner.model and learner.model.id, position=learner.position)
         if learnt:
             time.sleep(line.news["rest"])
@@ -89,7 +97,7 @@ def _learn(line: _Line, workspace: Workspace) -> None:
 def _queue(line: _Line, workspace: Workspace) -> None:
     def step() -> None:
         news = line.news
-        tend_queue(workspace, news["ready"], news["model"], news["held"])
+        tend_queue(workspace, set(news["ready"]), news["model"], news["held"])
         line.say(tended=news["stamp"] if news["ready"] else None)
 
     line.repeat(step)

@@ -69,7 +69,12 @@ def _state(bench: Bench, who: Account) -> dict[str, Any]:
         problems = dict.fromkeys(problems, UNREADABLE)
         troubles = ["The server has a problem.\nTell the project's owner." for _ in troubles]
         entries.sort(key=lambda entry: entry.id)
-    oversees = who.role != Role.READER
+    oversees, hidden = who.role != Role.READER, bench.blind_boxes_by_slide(who)
+    # In a large cohort most slides have no labels, and need no work.
+    edited = [entry for entry in entries if own.edits_on(entry) or own.audited(entry)]
+    revisions = {entry.id: own.revision(entry) for entry in edited}
+    unedited = next((own.revision(entry) for entry in entries if entry.id not in revisions), "")
+    layers = [(entry.slide, own.on(entry)) for entry in edited if entry.split == "train"]
     return {
         "version": version,
         "project": bench.key_for(who),
@@ -82,7 +87,11 @@ def _state(bench: Bench, who: Account) -> dict[str, Any]:
         "position": own.position,
         "classes": [
             {"id": c.id, "name": c.name, "color": c.color}
-            | {"mm2": sum(e.slide.mm2(area_of(own.on(e).get(c.id, []))) for e in training)}
+            | {
+                "mm2": sum(
+                    slide.mm2(area_of(layer[c.id])) for slide, layer in layers if c.id in layer
+                )
+            }
             for c in labels.classes
         ],
         "slides": [
@@ -90,14 +99,14 @@ def _state(bench: Bench, who: Account) -> dict[str, Any]:
                 "id": entry.id,
                 "name": name_for(who, entry),
                 "scan": entry.slide.scan.fingerprint,
-                "width": entry.slide.box.width,
-                "height": entry.slide.box.height,
+                "width": entry.slide.scan.width,
+                "height": entry.slide.scan.height,
                 "um_per_px": entry.slide.um_per_px,
                 "split": entry.split,
                 "ready": entry.id in ready,
                 "problem": problems.get(str(entry.id)),
-                "revision": own.revision(entry),
-                "hidden": [asdict(box) for box in bench.blind_boxes(who, entry)],
+                "revision": revisions.get(entry.id, unedited),
+                "hidden": [asdict(box) for box in hidden.get(entry.name, ())],
             }
             for entry in entries
         ],

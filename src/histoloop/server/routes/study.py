@@ -1,6 +1,5 @@
 """Classes, look-alikes, grading and the overview."""
 
-from dataclasses import asdict
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body
@@ -117,7 +116,7 @@ def summary(bench: TheBench, who: Anyone) -> dict[str, Any]:
         "slides": [
             {
                 "id": entry.id,
-                **asdict(
+                **vars(
                     viewer.outlook(live, entry)
                     if live and entry.id in ready
                     else overview.Outlook()
