@@ -3,7 +3,8 @@
 Each copy has a file, a fingerprint, a row in the project and paths in the cache of its own. The
 files at those paths (features, glass, preview and candidate regions) are hard links to the
 original's, so they share its blocks on disk and its pages in the system's file cache. So timings
-on copies leave out the wait for a disk that a cohort larger than memory would add.
+on copies leave out the wait for a disk that a cohort larger than memory would add. They are for
+timing alone: a tile that is embedded later, under a label on glass, may overwrite another copy's.
 """
 
 import os

@@ -57,8 +57,8 @@ def large_cohort(work: Path, slides: int) -> tuple[Project, Path]:
 def round_on(work: Path, slides: int) -> tuple[list[float], float]:
     """The seconds of each round in Python, and the peak MB of the process that plays them.
 
-    Six rounds add 8 regions each. Before three more, 120 regions are labelled on as many slides
-    as there are. An untimed round goes first, which loads the libraries.
+    Each round adds 8 regions, but the seventh of the nine adds 128, spread evenly over the slides.
+    An untimed round goes first, which loads the libraries.
     """
     project, truth = large_cohort(work, slides)
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
