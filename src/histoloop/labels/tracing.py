@@ -4,12 +4,14 @@ from collections import defaultdict
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 from shapely import Polygon
 
 from histoloop.errors import OutputError
 from histoloop.geometry import Flags, Grid, Integers
 from histoloop.labels.classes import UNKNOWN
 from histoloop.labels.raster import Raster
+from histoloop.labels.rings import Indices, polygons_between
 
 _MOST_EDGES = 10_000_000
 _OUTSIDE = -1
@@ -23,14 +25,9 @@ def trace(
     Neighbours share their vertices, so simplifying by `tolerance` cells leaves no gap or overlap.
     """
     edges, below = _edges(raster, grid)
-    faces = shapely.get_parts(shapely.polygonize(np.asarray(shapely.linestrings(edges))))
-    # A face's topmost, leftmost corner starts a level edge, and the face lies just below that.
-    points, face = shapely.get_coordinates(faces, return_index=True)
-    corners = np.minimum.reduceat(
-        _corner_key(points.astype(np.int64), grid), np.flatnonzero(np.diff(face, prepend=-1))
-    )
-    level = edges[:, 0, 1] == edges[:, 1, 1]
-    values = below[level][np.searchsorted(_corner_key(edges[level, 0], grid), corners)]
+    faces, tops = polygons_between(edges)
+    values = below[tops]
+    del edges, below  # Simplifying needs the room.
     if tolerance:
         faces = shapely.coverage_simplify(faces, tolerance, simplify_boundary=False)
     step, origin = np.array([grid.step_x, grid.step_y]), np.array([grid.x, grid.y])
@@ -42,7 +39,7 @@ def trace(
     return dict(polygons)
 
 
-def _edges(raster: Raster, grid: Grid) -> tuple[Integers, Integers]:
+def _edges(raster: Raster, grid: Grid) -> tuple[Indices, NDArray[np.int16]]:
     """Straight borders (n, 2 ends, x and y), cut wherever others meet them, and the value below."""
     edges, below, total = [], [], 0
     previous = np.full((1, grid.columns), _OUTSIDE, np.int16)
@@ -55,14 +52,14 @@ def _edges(raster: Raster, grid: Grid) -> tuple[Integers, Integers]:
         upright = values[:, :-1] != values[:, 1:]  # The edge left of each, from the row above on.
 
         y, left, right = _runs(level, upright[:-1, 1:-1] | upright[1:, 1:-1])
-        below.append(values[y + 1, left + 1].astype(np.int64))
-        edges.append(np.stack([left, y + rows.start, right, y + rows.start], axis=1))
+        below.append(values[y + 1, left + 1])
+        edges.append(np.stack([left, y + rows.start, right, y + rows.start], 1, dtype=np.int32))
 
         height = rows.stop - rows.start
         meets = np.pad(level[1:height], ((0, 0), (1, 1)))
         x, top, bottom = _runs(upright[1 : height + 1].T, (meets[:, :-1] | meets[:, 1:]).T)
-        below.append(np.zeros(len(x), np.int64))
-        edges.append(np.stack([x, top + rows.start, x, bottom + rows.start], axis=1))
+        below.append(np.zeros(len(x), np.int16))
+        edges.append(np.stack([x, top + rows.start, x, bottom + rows.start], 1, dtype=np.int32))
 
         total += len(x) + len(y)
         if total > _MOST_EDGES:
@@ -75,13 +72,8 @@ def _edges(raster: Raster, grid: Grid) -> tuple[Integers, Integers]:
 
 def _runs(present: Flags, cut: Flags) -> tuple[Integers, Integers, Integers]:
     """(row, start, stop) of each run along the rows. `cut` ends a run between two cells."""
-    rows, cells = np.nonzero(present)
+    rows, cells = np.divmod(np.flatnonzero(present), present.shape[1])
     starts = np.ones(len(rows), bool)
     starts[1:] = (np.diff(rows) != 0) | (np.diff(cells) != 1)
     starts[~starts] = cut[rows[~starts], cells[~starts] - 1]
     return rows[starts], cells[starts], cells[np.roll(starts, -1)] + 1
-
-
-def _corner_key(points: Integers, grid: Grid) -> Integers:
-    keys: Integers = points[:, 1] * (grid.columns + 1) + points[:, 0]
-    return keys
