@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from histoloop.geometry import Bytes, Grid
+from histoloop.geometry import Bytes, Grid, square_of
 from histoloop.labels.formats.contents import Prediction, Segmentation, notes
 
 _TILE = 512
@@ -54,19 +54,24 @@ def _write(
         for level in range(halvings + 1):
             # Each level is read afresh from the source, since class values cannot be averaged.
             grid = Grid.fitting(slide.box, *(max(1, size >> level) for size in full.shape))
+            tiles = (read(grid[tile]) for read in channels for tile in grid.blocks(_TILE, _TILE))
             file.write(
-                (read(grid[tile]) for read in channels for tile in grid.blocks(_TILE, _TILE)),
+                map(_compressed, tiles),
                 shape=(*planes, *grid.shape),
                 dtype=np.uint8,
                 tile=(_TILE, _TILE),
                 photometric="minisblack",
                 compression="zlib",
-                compressionargs={"level": 1},
-                # Left alone, tifffile gathers 512 MB of tiles before it compresses any.
-                maxworkers=1,
                 resolution=(per_cm / grid.step_x, per_cm / grid.step_y),
                 resolutionunit="CENTIMETER",
                 subifds=None if level else halvings,
                 subfiletype=1 if level else 0,
                 metadata=None if level else metadata,
             )
+
+
+def _compressed(tile: Bytes) -> bytes:
+    """On flat areas zlib-ng is over ten times as fast as the library that tifffile would use."""
+    from imagecodecs import zlibng_encode
+
+    return bytes(zlibng_encode(np.ascontiguousarray(square_of(tile, 0, 0, _TILE)), level=2))
