@@ -11,6 +11,7 @@ from histoloop.measurements.dab import Dab
 from histoloop.measurements.dab_load import Load, measure_load
 from histoloop.measurements.points import Points
 from histoloop.measurements.subject import Subject
+from histoloop.parallel import one_thread_each
 from histoloop.progress import Advance, part_of
 
 _DAB_SHARE = 0.9  # Of the time.
@@ -33,10 +34,11 @@ def measure_slide(
     """The calls to `advance` add up to 1."""
     kinds = points or {}
     places = np.concatenate([np.zeros((0, 2), np.float32), *kinds.values()])
-    census = take_census(
-        subject, island_values, places, part_of(advance, 1 - _DAB_SHARE * bool(dab))
-    )
-    load = measure_load(subject, dab, part_of(advance, _DAB_SHARE)) if dab else None
+    with one_thread_each():
+        census = take_census(
+            subject, island_values, places, part_of(advance, 1 - _DAB_SHARE * bool(dab))
+        )
+        load = measure_load(subject, dab, part_of(advance, _DAB_SHARE)) if dab else None
     under = np.split(census.under_points, np.cumsum([len(xy) for xy in kinds.values()], dtype=int))
     counts = {
         k: np.bincount(values, minlength=256) for k, values in zip(kinds, under, strict=False)

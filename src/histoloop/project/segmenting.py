@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from histoloop.errors import BatchError, OutputError, SlideError, count, finish_batch, some
-from histoloop.labels.formats import MAP_WRITERS, writers_for
+from histoloop.labels.formats import MAP_WRITERS, VECTOR_WRITERS, writers_for
 from histoloop.maps.cleaning import CleanUp
 from histoloop.maps.outputs import OutputFolder
+from histoloop.parallel import core_count, map_ahead, one_thread_each
 from histoloop.progress import Advance, part_of
 from histoloop.project.batches import Workers, run_batch
 from histoloop.project.tasks import Needs, Task
@@ -115,14 +116,32 @@ def _check(folder: OutputFolder, slide: Slide, endings: Sequence[str]) -> None:
 def _write_map(
     job: Job, endings: Sequence[str], clean_up: CleanUp, folder: OutputFolder, advance: Advance
 ) -> Mapped:
+    from histoloop.maps.overlay import OVERLAY_ENDING
+
     slide_map = job.make(part_of(advance, _EMBEDDING_SHARE if endings else 1))
     slide_map = slide_map.cleaned(*astuple(clean_up))
     made_by = slide_map.provenance["model"] + f" less {clean_up}" * bool(clean_up)
-    mapped = Mapped(job.slide.name, slide_map.areas(), made_by, slide_map.is_unfamiliar)
-    try:
-        for ending in endings:
+    areas: dict[str, float] = {}
+
+    def make(ending: str | None) -> str | None:
+        """A file or, with no ending, the areas. It returns what went wrong."""
+        if ending is None:
+            areas.update(slide_map.areas())
+            return None
+        try:
             slide_map.write(folder, job.slide.name + ending)
-            advance((1 - _EMBEDDING_SHARE) / len(endings))
-    except (SlideError, OutputError) as error:
-        raise BatchError([str(error)], mapped) from None
+        except (SlideError, OutputError) as error:
+            return str(error)
+        return None
+
+    # Outlines take longest, so they start at once. The overlay ends before their memory peaks.
+    early = {OVERLAY_ENDING, *(writer.ending for writer in VECTOR_WRITERS.values())}
+    outputs, failures = sorted([*endings, None], key=lambda ending: ending not in early), []
+    with one_thread_each():
+        for failure in map_ahead(make, outputs, core_count()):
+            failures += [failure] if failure else []
+            advance((1 - _EMBEDDING_SHARE) * bool(endings) / len(outputs))
+    mapped = Mapped(job.slide.name, areas, made_by, slide_map.is_unfamiliar)
+    if failures:
+        raise BatchError(failures, mapped)
     return mapped
