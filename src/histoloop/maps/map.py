@@ -22,6 +22,7 @@ from histoloop.labels.tracing import trace
 from histoloop.maps.cleaning import Cleaned, CleanUp
 from histoloop.maps.outputs import OutputFolder
 from histoloop.maps.overlay import OVERLAY_ENDING, write_overlay
+from histoloop.maps.scratch import picked
 from histoloop.maps.stitching import Stitched, stitch
 from histoloop.methods import Predictor
 from histoloop.methods.card import Card
@@ -114,12 +115,10 @@ class Map:
 
     def likelihoods(self, index: int, grid: Grid) -> Bytes:
         """The model's probability of `classes[index]`, 0 to 255, in the cell under each point."""
-        rows, columns = self._stitched.grid.nearest(grid)
-        left, right = int(columns[0]), int(columns[-1]) + 1
-        total = np.zeros((grid.rows, right - left), np.uint16)
+        total, cells = np.zeros(grid.shape, np.uint8), self._stitched.grid.nearest(grid)
         for own in np.flatnonzero(self._stitched.class_values == self.classes[index].value):
-            total += self._stitched.planes[own][rows[:, 0], left:right]
-        return total.clip(0, 255).astype(np.uint8).take(columns - left, axis=1)
+            cv2.add(total, picked(self._stitched.planes[own], *cells), total)  # It stops at 255.
+        return total
 
     def doubts(self, grid: Grid) -> Bytes:
         """How close the model's two likeliest classes are, from 0 to 255."""

@@ -3,25 +3,45 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from tempfile import TemporaryFile
+from typing import NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
 
-from histoloop.geometry import Box, Bytes, Floats, Grid, within
+from histoloop.encoders.embedded import EmbeddedSlide
+from histoloop.encoders.store import release_maps
+from histoloop.geometry import Box, Bytes, Floats, Grid, Window, within
 from histoloop.labels.classes import UNKNOWN, TissueClass
 from histoloop.maps.edges import REACH, Edges
+from histoloop.maps.scratch import Stored, picked, stored_zeros
 from histoloop.methods import Predictor
 from histoloop.methods.card import Card
+from histoloop.parallel import core_count, map_ahead, one_thread_each
 from histoloop.progress import Advance
 from histoloop.slides.preview import Preview
 from histoloop.slides.tissue import TissueSlide
 
-_MOST_BYTES_IN_MEMORY = 2**28
 _BLOCK = 520
 # The likeliest of n classes has at least 255 / n. One that never nears that is left out.
 _NEGLIGIBLE = 128
 _COARSEST_GUIDED = 1.9  # In the guide's pixels. Edges move by less than a coarser grid shows.
+
+
+class _OwnGuide(NamedTuple):
+    """A copy of a preview, for a whole map may outlive the cache."""
+
+    grid: Grid
+    tones: Stored
+
+    @classmethod
+    def of(cls, preview: Preview) -> "_OwnGuide":
+        tones = stored_zeros(*preview.grid.shape)
+        for strip in preview.grid.strips():
+            tones[strip] = preview.tones[strip]
+        return cls(preview.grid, tones)
+
+
+Guide: TypeAlias = Preview | _OwnGuide
 
 
 @dataclass(frozen=True)
@@ -30,13 +50,13 @@ class Stitched:
 
     grid: Grid  # The model's cells.
     class_values: Bytes  # Of each plane. Classes that were merged since training share one.
-    planes: Bytes  # Probabilities (classes, rows, columns).
-    winners: Bytes
-    guide: Preview | None  # Boundaries follow its edges.
+    planes: Stored  # Probabilities (classes, rows, columns).
+    winners: Stored
+    guide: Guide | None  # Boundaries follow its edges.
 
     def values(self, grid: Grid) -> Bytes:
         if grid.step_x > 0.99 * self.grid.step_x:
-            return self.winners[self.grid.nearest(grid)]
+            return picked(self.winners, *self.grid.nearest(grid))
         values = np.empty(grid.shape, np.uint8)
         for block in grid.blocks(_BLOCK, _BLOCK):
             values[block] = self._interpolate(grid[block])
@@ -64,10 +84,10 @@ class Stitched:
     def _interpolate(self, grid: Grid) -> Bytes | np.uint8:
         """Probabilities are interpolated, and the likeliest class wins."""
         window = self.grid.window(grid, _margin(self.guide))
-        planes, cells = self.planes[:, window[0], window[1]], self.grid[window]
-        winners = self.winners[window]
+        winners, cells = self.winners[window], self.grid[window]
         if (winners == winners[0, 0]).all():
             return np.uint8(winners[0, 0])
+        planes = self.planes[:, window[0], window[1]]
         likely = planes.max(axis=(1, 2)) >= min(_NEGLIGIBLE / len(planes), planes.max())
         classes, fields, on = self.class_values[likely], list(planes[likely].astype("f4")), cells
         if self.guide and grid.step_x < _COARSEST_GUIDED * self.guide.grid.step_x:
@@ -81,12 +101,12 @@ class Stitched:
             enlarged = (self.spread(field, on, grid) for field in fields)
             values = _likeliest(zip(classes, enlarged, strict=True), grid)
         if (winners == UNKNOWN).any():
-            values[winners[cells.nearest(grid)] == UNKNOWN] = UNKNOWN
+            values[picked(winners, *cells.nearest(grid)) == UNKNOWN] = UNKNOWN
         return values
 
 
 def _along_edges(
-    planes: Sequence[Floats], cells: Grid, guide: Preview, area: Grid
+    planes: Sequence[Floats], cells: Grid, guide: Guide, area: Grid
 ) -> tuple[list[Floats], Grid]:
     """Each plane's lead over the first, plus 512, on the guide's pixels around the area."""
     window, inner = guide.grid.window(cells), guide.grid.window(area, margin=1)
@@ -107,28 +127,37 @@ def stitch(
     advance: Advance,
 ) -> Stitched:
     """In terms of `classes`, which may have been added to or merged since the model was trained."""
-    cells, guide = predictor.cells(slide), predictor.guide(slide)
-    if guide and not area:  # A whole map may outlive the cache.
-        guide = Preview(guide.grid, np.array(guide.tones))
+    cells = predictor.cells(slide)
+    guide: Guide | None = predictor.guide(slide)
+    if isinstance(guide, Preview) and not area:
+        guide = _OwnGuide.of(guide)
     cells = cells[cells.window(area, _margin(guide))] if area else cells
     value_of = {c.id: c.value for c in classes}
     values = np.array([value_of[merges.get(own.id, own.id)] for own in card.classes], np.uint8)
     glass = [255 * (own.id == card.glass_class) for own in card.classes]
-    stored = _zeros((len(values) + 1, *cells.shape))
-    planes, winners = stored[:-1], stored[-1]
-    for rows, columns in cells.blocks(predictor.block, predictor.block):
-        grid, probabilities = predictor.probabilities(slide, cells[rows, columns])
+    planes, winners = stored_zeros(len(values), *cells.shape), stored_zeros(*cells.shape)
+
+    def fill(window: Window) -> float:
+        grid, probabilities = predictor.probabilities(slide, cells[window])
         block = np.rint(probabilities * 255).astype(np.uint8)
         block[slide.skipped_on(grid)] = glass
-        planes[:, rows, columns] = block.transpose(2, 0, 1)
-        winners[rows, columns] = _likeliest(
-            zip(values, planes[:, rows, columns], strict=True), grid
-        )
-        advance(math.prod(grid.shape) / math.prod(cells.shape))
+        planes[:, *window] = block = np.ascontiguousarray(block.transpose(2, 0, 1))
+        winners[window] = _likeliest(zip(values, block, strict=True), grid)
+        return math.prod(grid.shape) / math.prod(cells.shape)
+
+    blocks = cells.blocks(predictor.block, predictor.block)
+    if area or not isinstance(slide, EmbeddedSlide):  # A network uses every core by itself.
+        for window in blocks:
+            advance(fill(window))
+    else:
+        with one_thread_each():
+            for share in map_ahead(fill, blocks, core_count()):
+                release_maps()  # Features that have been read count as memory until then.
+                advance(share)
     return Stitched(cells, values, planes, winners, guide)
 
 
-def _margin(guide: Preview | None) -> int:
+def _margin(guide: Guide | None) -> int:
     """How many cells away one can change the map."""
     return 1 + REACH * bool(guide)
 
@@ -138,17 +167,7 @@ def _likeliest(planes: Iterable[tuple[np.uint8 | int, Bytes | Floats]], grid: Gr
     # Plane by plane: `argmax` is slow along so short an axis.
     values, best = np.full(grid.shape, UNKNOWN, np.uint8), np.zeros(grid.shape, np.float32)
     for value, plane in planes:
-        np.copyto(values, value, where=plane > best)
+        # Bytes wrap round, so this is a masked copy, and is several times faster than one.
+        values += (plane > best).view(np.uint8) * (np.uint8(value) - values)
         np.maximum(best, plane, out=best)
     return values
-
-
-def _zeros(shape: tuple[int, int, int]) -> Bytes:
-    """A network that classifies pixels fills gigabytes a slide. Those go to a scratch file."""
-    if math.prod(shape) <= _MOST_BYTES_IN_MEMORY:
-        return np.zeros(shape, np.uint8)
-    with TemporaryFile() as file:
-        # Written out first: a full disk is an error here, but would be a crash in a mapped file.
-        file.writelines(bytes(shape[2]) for _ in range(shape[0] * shape[1]))
-        file.flush()
-        return np.asarray(np.memmap(file, np.uint8, "r+", shape=shape))

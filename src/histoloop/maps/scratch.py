@@ -1,0 +1,48 @@
+"""Arrays that grow with the slide, and so are kept in a scratch file once they are large."""
+
+import math
+import mmap
+import weakref
+from tempfile import TemporaryFile
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from histoloop.geometry import Bytes, Integers
+
+_MOST_BYTES_IN_MEMORY = 2**22
+
+
+class Scratch:
+    """Indexed as an array is. A part takes up memory only for as long as it is held."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape, self._file = shape, TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        # Written out first: a full disk is an error here, but would be a crash in a mapped file.
+        self._file.writelines(bytes(shape[-1]) for _ in range(math.prod(shape[:-1])))
+        self._file.flush()
+
+    def __getitem__(self, index: Any) -> Bytes:
+        part: Bytes = self._mapped()[index]
+        return part
+
+    def __setitem__(self, index: Any, values: Bytes) -> None:
+        self._mapped()[index] = values
+
+    def _mapped(self) -> Bytes:
+        return np.frombuffer(mmap.mmap(self._file.fileno(), 0), np.uint8).reshape(self.shape)
+
+
+Stored: TypeAlias = Bytes | Scratch
+
+
+def stored_zeros(*shape: int) -> Stored:
+    return Scratch(shape) if math.prod(shape) > _MOST_BYTES_IN_MEMORY else np.zeros(shape, np.uint8)
+
+
+def picked(plane: Stored, rows: Integers, columns: Integers) -> Bytes:
+    """`plane[rows, columns]` for what `Grid.nearest` gives, many times faster."""
+    once, again = np.unique(rows[:, 0], return_inverse=True)
+    left, right = int(columns[0]), int(columns[-1]) + 1
+    return plane[once, left:right].take(columns - left, axis=1)[again]
