@@ -105,6 +105,8 @@ class _SlideFile:
         rgb, unread = np.empty((*grid.shape, 3), np.uint8), np.zeros(grid.shape, bool)
         for window in grid.blocks(side, side):
             rgb[window], unread[window] = self._resample(level, grid[window], quick)
+            if min(grid.shape) > side and not quick:  # A picture of a whole slide is read once.
+                self.block.cache_clear()
         if unread.any() and of_scene(fingerprint(self.path), self._scene) != self.fingerprint:
             raise SlideError(f"{self.path.name} changed while it was being read.\nTry again.")
         return Pixels(rgb, unread)
