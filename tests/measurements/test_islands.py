@@ -71,4 +71,5 @@ def test_distances_are_exact_where_many_points_share_a_square():
     points = rng.uniform(0, 50_000, (50, 2))[owners] + rng.uniform(0, 150, (4000, 2))
     target = rng.uniform(20_000, 30_000, (100, 2))
     expected = [cdist(points[owners == owner], target).min() for owner in range(50)]
-    assert distances_to(target, points, owners, 50) == pytest.approx(expected)
+    parts = zip(np.array_split(points, 3), np.array_split(owners, 3), strict=True)
+    assert distances_to(target, parts, 50, points.max()) == pytest.approx(expected)

@@ -4,11 +4,12 @@ An island is a piece of one class whose pixels share edges, not only corners.
 """
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -46,6 +47,20 @@ class _Stretches(NamedTuple):
     below: Integers
 
 
+class _Contacts(NamedTuple):
+    """How far each piece's outline runs along each value that it meets."""
+
+    pieces: Integers
+    values: Integers
+    lengths: Doubles
+
+    @classmethod
+    def summed(cls, parts: Iterable["_Contacts"]) -> "_Contacts":
+        pieces, values, lengths = map(np.concatenate, zip(*parts, strict=True))
+        pairs, pair = np.unique(pieces * 256 + values, return_inverse=True)
+        return cls(pairs // 256, pairs % 256, np.bincount(pair, lengths).astype(float))
+
+
 class IslandFinder:
     """`add` each strip of the grid from the top, then `finish`.
 
@@ -61,8 +76,8 @@ class IslandFinder:
         self._sums: list[Doubles] = []  # For each piece its pixels, and the sums of x and y.
         self._vouched = [np.zeros(0, np.int64)]  # Pieces.
         self._links: list[Integers] = []  # Pairs of pieces of one island.
-        self._contacts: list[Doubles] = []  # A piece, the value that it meets, and how far.
-        self._corners: list[Integers] = []  # A piece, and x and y of a point of its outline.
+        self._contacts: list[_Contacts] = []
+        self._corners: list[NDArray[np.int32]] = []  # A piece, and x and y of a point of its rim.
 
     def add(self, values: Bytes, vouched: Integers | None = None) -> None:
         """Islands that hold a `vouched` pixel, as (row, column) in the strip, are never specks."""
@@ -72,7 +87,10 @@ class IslandFinder:
         line = rimmed.ravel()
         starts = np.r_[0, np.flatnonzero(line[1:] != line[:-1]) + 1]
         kinds, last_row = line[starts], len(line) - width
-        cuts = np.union1d(starts[starts < last_row], starts[starts >= width] - width)
+        # Merging two sorted lists is many times faster than `union1d`.
+        both = np.r_[starts[starts < last_row], starts[starts >= width] - width]
+        both.sort(kind="stable")
+        cuts = both[np.diff(both, prepend=-1) > 0]
         above, below = (np.searchsorted(starts, at, "right") - 1 for at in (cuts, cuts + width))
         same = kinds[above] == kinds[below]
         count, pieces = _components(len(starts), above[same], below[same])
@@ -134,37 +152,48 @@ class IslandFinder:
         chosen = np.isin(runs.values, self._chosen)
         own = np.flatnonzero(chosen & (runs.starts >= self._width))
         x, y = self._place(runs.starts[own])
+        values, contacts, corners = runs.values.astype(np.int64), [], []
         for beside, at in ((own - 1, x), (own + 1, x + runs.lengths[own])):
             heights = np.full(len(own), self._grid.step_y)
-            self._contacts.append(np.stack([runs.pieces[own], runs.values[beside], heights]))
-            self._corners.append(np.stack([runs.pieces[own], at, y]))
+            contacts.append(_Contacts(runs.pieces[own], values[beside], heights))
+            corners.append(np.stack([runs.pieces[own], at, y]))
         for run, other in ((level.above, level.below), (level.below, level.above)):
             kept = chosen[run]
             pieces, lengths = runs.pieces[run[kept]], level.lengths[kept]
             widths = lengths * self._grid.step_x
-            self._contacts.append(np.stack([pieces, runs.values[other[kept]], widths]))
+            contacts.append(_Contacts(pieces, values[other[kept]], widths))
             x, y = self._place(level.starts[kept])
             of = np.repeat(np.arange(len(lengths)), lengths + 1)
             along = np.arange(len(of)) - np.searchsorted(of, of)
-            self._corners.append(np.stack([pieces[of], x[of] + along, y[of]]))
+            corners.append(np.stack([pieces[of], x[of] + along, y[of]]))
+        self._contacts.append(_Contacts.summed(contacts))
+        self._corners.append(np.concatenate(corners, axis=1, dtype=np.int32))
 
     def _distances(self, island_of: Integers, islands: Integers) -> Doubles:
         """From each to the first. Outlines along pixels' edges are nearest at pixels' corners."""
-        pieces, x, y = np.hstack(self._corners)
-        owners, points = island_of[pieces], np.c_[x * self._grid.step_x, y * self._grid.step_y]
-        others, main = np.isin(owners, islands[1:]), points[owners == islands[0]]
-        nearest = distances_to(main, points[others], owners[others], len(island_of))
+        step = np.array([self._grid.step_x, self._grid.step_y])
+
+        def outlines(some: Integers) -> Iterator[tuple[Doubles, Integers]]:
+            wanted = np.isin(island_of, some)
+            for corners in self._corners:
+                own = corners[:, wanted[corners[0]]]
+                yield own[1:].T * step, island_of[own[0]]
+
+        main = np.concatenate([points for points, _ in outlines(islands[:1])])
+        extent = max(self._grid.columns * step[0], self._grid.rows * step[1])
+        nearest = distances_to(main, outlines(islands[1:]), len(island_of), extent)
         nearest[islands[0]] = 0
         return nearest[islands]
 
     def _borders(self, island_of: Integers) -> dict[int, dict[int, float]]:
-        pieces, values, lengths = np.hstack(self._contacts)
-        owners = island_of[pieces.astype(np.int64)]
-        pairs, pair = np.unique(owners * 256 + values.astype(np.int64), return_inverse=True)
-        shares = np.bincount(pair, lengths) / np.bincount(owners, lengths)[pairs // 256]
+        by_island = (part._replace(pieces=island_of[part.pieces]) for part in self._contacts)
+        owners, values, lengths = _Contacts.summed(by_island)
+        shares = lengths / np.bincount(owners, lengths)[owners]
         borders: dict[int, dict[int, float]] = defaultdict(dict)
-        for key, share in zip(pairs.tolist(), shares.tolist(), strict=True):
-            borders[key // 256][key % 256] = share
+        for owner, value, share in zip(
+            *(a.tolist() for a in (owners, values, shares)), strict=True
+        ):
+            borders[owner][value] = share
         return borders
 
 
