@@ -57,6 +57,19 @@ def test_tracing_then_painting_gives_the_mask_back(seed, monkeypatch):
     assert (painted.values(mask.grid) == mask.values(mask.grid)).all()
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_traced_pieces_are_those_that_shapely_finds_among_the_pixels(seed):
+    rng = np.random.default_rng(seed)
+    values = rng.choice(np.uint8([0, 1, 2]), (24, 24), p=rng.dirichlet([4, 2, 1]))
+    mask = Array(values)
+    for value, found in trace(mask, mask.grid).items():
+        y, x = np.nonzero(values == value)
+        pieces = shapely.get_parts(shapely.union_all(shapely.box(x, y, x + 1, y + 1)))
+        assert shapely.is_valid(found).all()
+        assert len(found) == len(pieces)
+        assert shapely.equals(pieces[:, None], found).any(axis=1).all()
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_simplified_outlines_have_no_gap_or_overlap(seed):
     mask = Array(blotches(np.random.default_rng(seed), 36) % 3)

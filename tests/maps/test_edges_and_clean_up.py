@@ -7,6 +7,7 @@ from making import ArrayRaster, run
 from scipy import ndimage
 
 from histoloop import Box, Grid, HistoloopError
+from histoloop.maps import cleaning, scratch
 from histoloop.maps.cleaning import Cleaned, CleanUp
 from histoloop.maps.stitching import Stitched
 from histoloop.slides.preview import Preview
@@ -62,6 +63,19 @@ def test_clean_up_changes_the_small_pieces_and_nothing_else(seed):
     assert changed[small].mean() > 0.9  # The nearest class that is left may be the piece's own.
     finer = cleaned.values(Grid(160, 160, 0.5, 0.5))
     assert (finer[::2, ::2] == cleaned.values(picture.grid)).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_clean_up_by_strips_in_scratch_files_is_as_in_one_go(seed, monkeypatch):
+    noise = np.random.default_rng(seed).normal(size=(3, 200, 40))
+    picture = ArrayRaster(np.uint8(ndimage.gaussian_filter(noise, (0, 3, 0.5)).argmax(axis=0)))
+    whole = Cleaned(picture, picture.grid, CleanUp(8, 12), 0, um_per_px=1)
+    monkeypatch.setattr(cleaning, "_STRIP_POINTS", 200)
+    monkeypatch.setattr(cleaning, "_FILLED_AT_ONCE", 50)
+    monkeypatch.setattr(scratch, "_MOST_BYTES_IN_MEMORY", 0)
+    in_strips, finer = Cleaned(picture, picture.grid, CleanUp(8, 12), 0, 1), Grid(400, 80, 0.5, 0.5)
+    assert in_strips.changed == whole.changed > 0
+    assert (in_strips.values(finer) == whole.values(finer)).all()
 
 
 def test_clean_up_is_off_by_default_and_spares_what_a_reader_drew(trained, tmp_path):

@@ -9,6 +9,9 @@ import tifffile
 from PIL import Image
 
 from histoloop import BatchError, Box, HistoloopError, Project
+from histoloop.labels import tracing
+from histoloop.maps import scratch
+from histoloop.methods.frozen import FrozenPredictor
 
 FORMATS = ["ome-tiff", "png", "geojson"]
 
@@ -59,6 +62,24 @@ def test_every_format_holds_the_same_map_and_names_its_model(really_trained, tmp
     assert (
         png.text["model"] == overlay.text["model"] == collection["histoloop"]["model"] == model.id
     )
+
+
+def test_a_map_stitched_on_threads_into_scratch_files_is_the_same(trained, monkeypatch):
+    plain = trained.map("d")
+    monkeypatch.setattr(scratch, "_MOST_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr(FrozenPredictor, "block", 32)
+    large = trained.map("d")
+    # Sums of other batches of cells may round otherwise.
+    assert (large.values() == plain.values()).mean() > 0.9999
+    assert (large.likelihoods(1, plain.grid) == plain.likelihoods(1, plain.grid)).mean() > 0.999
+
+
+def test_a_format_that_fails_leaves_the_others_and_the_areas(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(tracing, "_MOST_EDGES", 10)
+    with pytest.raises(BatchError, match="over 10 edges") as failed:
+        trained.segment(tmp_path, "d", formats=["geojson", "png"])
+    written = [path.name for path in failed.value.result.files]
+    assert written == ["d.png", "d.overlay.png", "areas.csv"]
 
 
 def test_skipped_glass_is_unmapped_where_there_is_no_glass_class(trained):

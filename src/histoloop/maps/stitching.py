@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 
 from histoloop.encoders.embedded import EmbeddedSlide
-from histoloop.encoders.store import release_maps
 from histoloop.geometry import Box, Bytes, Floats, Grid, Window, within
 from histoloop.labels.classes import UNKNOWN, TissueClass
 from histoloop.maps.edges import REACH, Edges
@@ -145,14 +144,14 @@ def stitch(
         winners[window] = _likeliest(zip(values, block, strict=True), grid)
         return math.prod(grid.shape) / math.prod(cells.shape)
 
-    blocks = cells.blocks(predictor.block, predictor.block)
-    if area or not isinstance(slide, EmbeddedSlide):  # A network uses every core by itself.
+    blocks = list(cells.blocks(predictor.block, predictor.block))
+    # Areas are asked for many at once, and a network uses every core by itself.
+    if area or len(blocks) == 1 or not isinstance(slide, EmbeddedSlide):
         for window in blocks:
             advance(fill(window))
     else:
         with one_thread_each():
             for share in map_ahead(fill, blocks, core_count()):
-                release_maps()  # Features that have been read count as memory until then.
                 advance(share)
     return Stitched(cells, values, planes, winners, guide)
 
