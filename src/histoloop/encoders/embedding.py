@@ -5,6 +5,7 @@ from itertools import tee
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from histoloop.encoders.looking import Look, features_of
@@ -34,10 +35,14 @@ def embed(
     advance: Callable[[], object],
 ) -> None:
     """Add the wanted tiles that the store lacks. If the slide cannot be read, they stay missing."""
+
+    def compressed(found: tuple[Tile, Floats]) -> tuple[Tile, NDArray[np.int8]]:
+        return found[0], store.space.projection.compress(found[1])
+
     with store.writing() as writer:
-        missing = store.missing(wanted, retry_unread)
-        for tile, features in encoded(store.slide, store.space.tiling, missing, runner):
-            stored = store.space.projection.compress(features)
+        raw = encoded(store.slide, store.space.tiling, store.missing(wanted, retry_unread), runner)
+        # One core cannot project as fast as a GPU encodes.
+        for tile, stored in map_ahead(compressed, raw, runner.readers):
             writer.add(tile.row, tile.column, stored, tile.unread)
             advance()
 
