@@ -10,7 +10,6 @@ from making import feature, random_polygon, write_geojson
 from histoloop import Project
 from histoloop.labels import stack
 from histoloop.labels.history import Purpose
-from histoloop.labels.shapes import area_of
 from histoloop.project import editing
 from histoloop.project.workspace import Workspace
 
@@ -30,11 +29,8 @@ def afresh(project, purposes=(Purpose.TRAINING,)):
 
 
 def assert_alike(layer, expected):
-    assert layer.keys() == expected.keys()
-    for meaning, polygons in expected.items():
-        assert area_of(layer[meaning]) == pytest.approx(area_of(polygons))
-        both = (shapely.union_all(each, grid_size=1e-6) for each in (layer[meaning], polygons))
-        assert shapely.symmetric_difference(*both).area < 0.01
+    """Vertex for vertex, since exports, a network's regions and its checkpoints' names are."""
+    assert list(layer.items()) == list(expected.items())
 
 
 def specks(count, seed=0):
@@ -60,10 +56,8 @@ def test_edit_by_edit_and_from_the_cache_is_as_afresh(project, tmp_path, monkeyp
             expected = afresh(project, purposes)
             assert_alike(layer_in(running, purposes), expected)
             assert_alike(layer_in(Workspace(project.folder), purposes), expected)
-    assert {path.suffix for path in (project.folder / "cache/labels").iterdir()} == {
-        ".npz",
-        ".json",
-    }
+    kinds = {path.suffix for path in (project.folder / "cache/labels").iterdir()}
+    assert kinds == {".stack", ".added"}
 
 
 def test_a_stroke_leaves_the_labels_elsewhere_as_they_are(project):
@@ -84,7 +78,7 @@ def test_erasing_a_cut_label_along_its_own_outline_leaves_nothing(project):
         for area in [("tumor", label), (None, random_polygon(rng, 600)), (None, label)]:
             project.add_labels("a", [area])
             layer = layer_in(running)
-        assert layer == {}
+        assert layer == afresh(project) == {}
 
 
 def test_a_cache_that_is_damaged_or_of_another_log_changes_no_label(project):
@@ -100,3 +94,27 @@ def test_a_cache_that_is_damaged_or_of_another_log_changes_no_label(project):
     for damaged in (b"", whole[:-100], whole[:5000] + bytes(100) + whole[5100:]):
         file.write_bytes(damaged)
         assert_alike(layer_in(Workspace(project.folder)), expected)
+
+
+def import_and_correct(project, file, times):
+    for number in range(1, times + 1):
+        project.import_labels(write_geojson(file, *(feature(*s) for s in specks(3 * number))))
+        project.add_labels("a", [("tumor", shapely.box(0, 0, 50 * number, 300))])
+        layer_in(Workspace(project.folder))
+
+
+def test_no_changed_byte_in_the_cache_changes_a_label(project, tmp_path, monkeypatch):
+    monkeypatch.setattr(stack, "_WORTH_SAVING", 1)
+    import_and_correct(project, tmp_path / "a.geojson", 2)
+    expected = afresh(project)
+    for file in list((project.folder / "cache/labels").iterdir()):
+        whole = file.read_bytes()
+        for place in range(0, len(whole), len(whole) // 30):
+            file.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+            assert_alike(layer_in(Workspace(project.folder)), expected)
+
+
+def test_importing_a_file_again_and_again_keeps_one_cache_file_for_each_time(project, tmp_path):
+    import_and_correct(project, tmp_path / "a.geojson", 6)
+    assert len(list((project.folder / "cache/labels").iterdir())) <= 6
+    assert_alike(layer_in(Workspace(project.folder)), afresh(project))

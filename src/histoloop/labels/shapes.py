@@ -18,6 +18,9 @@ Layer: TypeAlias = dict[int, list[Polygon]]
 # For some polygons, by index, the indices of those that lie over them.
 Covers: TypeAlias = dict[int, list[int]]
 
+# In pixels. Cutting along an edge whose crossings were rounded leaves pieces far thinner than this.
+_SLIVER = 1e-6
+
 
 class Shape(NamedTuple):
     """An area and what it is: a class id, or one of the marks in `labels.classes`."""
@@ -86,11 +89,15 @@ def arrays_of(layer: Layer) -> tuple[Geometries, Integers]:
 def less(polygons: Geometries, above: Geometries, covers: Covers) -> tuple[Geometries, Integers]:
     """The pieces that are left outside covers, which are among `above`, and the polygon of each."""
     cut = np.array(sorted(covers), np.int64)
+    # Sorted, since a union's rounding and its first vertex depend on the order of its parts.
     unions = array_of(
-        shapely.disjoint_subset_union_all(above[own]) if own[1:] else above[own[0]]
+        shapely.disjoint_subset_union_all(above[sorted(own)]) if own[1:] else above[own[0]]
         for own in map(covers.__getitem__, cut.tolist())
     )
-    return replaced(polygons, cut, shapely.difference(polygons[cut], unions))
+    pieces, owners = replaced(polygons, cut, shapely.difference(polygons[cut], unions))
+    solid = ~np.isin(owners, cut)
+    solid[~solid] = shapely.area(rests := pieces[~solid]) > _SLIVER * shapely.length(rests)
+    return pieces[solid], owners[solid]
 
 
 def replaced(polygons: Geometries, some: Integers, new: Geometries) -> tuple[Geometries, Integers]:

@@ -4,31 +4,31 @@ import zlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from io import BytesIO
 from itertools import pairwise
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 import shapely
 
-from histoloop.files import replacing
+from histoloop.files import key_of, replacing
 from histoloop.geometry import Integers
 from histoloop.labels.patches import Geometries
 from histoloop.labels.shapes import Layer, beside, by_meaning, covering, less, meeting
 
-# In square pixels. Cutting a piece along an edge that an earlier cut rounded can leave this much.
-_SLIVER = 1e-6
 # A new process makes fewer changes than this again in a fraction of a second.
 _WORTH_SAVING = 200
+# Raise the number when the files' layout changes, or what is worked out for them.
+_MADE_BY = 1, shapely.geos_version
 
 
 @dataclass(frozen=True, eq=False)
 class Stack:
+    """However it was reached, its layer is to the last bit what `flatten` makes of its polygons."""
+
     polygons: Geometries  # Valid, from the lowest up.
     meanings: Integers
-    pieces: (
-        Geometries  # What shows, in the same order. A polygon that shows whole is its own piece.
-    )
+    pieces: Geometries  # What shows, in order. A polygon that shows whole is its own piece.
     owners: Integers  # Each piece's polygon.
     unsaved: int = 0  # How many polygons have come or gone since it was read or saved.
 
@@ -38,31 +38,22 @@ class Stack:
 
     def changed(self, kept: int, polygons: Geometries, meanings: Integers) -> "Stack":
         """Its lowest `kept` polygons, with these painted over them."""
-        below, owners = self._showing(kept)
-        below, sources = less(below, polygons, covers := meeting(below, polygons))
-        solid = ~np.isin(sources, list(covers))
-        solid[~solid] = shapely.area(below[~solid]) > _SLIVER
-        above, own = less(polygons, polygons, covering(polygons))
+        below, gone = self.polygons[:kept], self.polygons[kept:]
+        everything = np.concatenate([below, polygons])
+        showing = np.unique(self.owners[self.owners < kept])  # What is buried stays so.
+        covered = showing[list(meeting(below[showing], polygons))]
+        stale = np.concatenate([beside(below, gone), covered, np.arange(kept, len(everything))])
+        # Each is cut afresh. Cutting its pieces again would round them by the order of events.
+        around = np.union1d(stale, beside(below, everything[stale]))
+        some, is_stale = everything[around], np.isin(around, stale)
+        pieces, sources = less(some, some, covering(some, np.flatnonzero(is_stale)))
+        new, stay = is_stale[sources], (self.owners < kept) & ~np.isin(self.owners, stale)
         return Stack(
-            np.concatenate([self.polygons[:kept], polygons]),
+            everything,
             np.concatenate([self.meanings[:kept], meanings]),
-            np.concatenate([below[solid], above]),
-            np.concatenate([owners[sources[solid]], kept + own]),
-            self.unsaved + len(self.polygons) - kept + len(polygons),
+            *_in_order([self.pieces[stay], pieces[new]], [self.owners[stay], around[sources[new]]]),
+            self.unsaved + len(gone) + len(polygons),
         )
-
-    def _showing(self, kept: int) -> tuple[Geometries, Integers]:
-        """The pieces, and their owners, if there were only the lowest `kept` polygons."""
-        if kept == len(self.polygons):
-            return self.pieces, self.owners
-        polygons = self.polygons[:kept]
-        bared = beside(polygons, self.polygons[kept:])
-        around = beside(polygons, polygons[bared])
-        some = polygons[around]
-        pieces, sources = less(some, some, covering(some, np.searchsorted(around, bared)))
-        new = np.isin(owners := around[sources], bared)
-        stay = (self.owners < kept) & ~np.isin(self.owners, bared)
-        return _in_order([self.pieces[stay], pieces[new]], [self.owners[stay], owners[new]])
 
     def saved(self, path: Path) -> "Stack":
         """The file holds only the pieces of cut polygons, and is written once many have changed."""
@@ -71,27 +62,24 @@ class Stack:
         pairs = zip(self.pieces, self.polygons[self.owners], strict=True)
         whole = np.array([piece is polygon for piece, polygon in pairs], bool)
         pieces = shapely.GeometryCollection(self.pieces[~whole].tolist())
-        # A project that can only be read is merely slower.
-        with suppress(OSError), replacing(path) as partial, partial.open("wb") as file:
-            np.savez(
-                file,
-                checksums=_checksums(self.polygons),
-                bounds=shapely.bounds(self.polygons),
-                whole=self.owners[whole],
-                owners=self.owners[~whole],
-                pieces=np.frombuffer(pieces.wkb, np.uint8),
-            )
+        np.savez(
+            file := BytesIO(),
+            checksums=_checksums(self.polygons),
+            bounds=shapely.bounds(self.polygons),
+            whole=self.owners[whole],
+            owners=self.owners[~whole],
+            pieces=np.frombuffer(pieces.wkb, np.uint8),
+        )
+        write_sealed(path, file.getvalue())
         return replace(self, unsaved=0)
 
     @classmethod
     def of(cls, polygons: Geometries, meanings: Integers, path: Path) -> "Stack":
         """It starts from the stack saved at `path`, as far up as that had the same polygons."""
-        try:
-            with path.open("rb") as file:
-                saved = dict(np.load(file))
-        except (OSError, ValueError, EOFError, BadZipFile):
+        if not (content := read_sealed(path)):
             nothing = polygons[:0], meanings[:0]
             return cls(*nothing, *nothing).changed(0, polygons, meanings)
+        saved = dict(np.load(BytesIO(content), allow_pickle=False))
         theirs, ours = saved["checksums"], _checksums(polygons[: len(saved["checksums"])])
         kept = int(np.argmax(np.append(theirs[: len(ours)] != ours, True)))
         # Of those that are gone, it only matters where they were.
@@ -99,6 +87,25 @@ class Stack:
         cut = shapely.get_parts(shapely.from_wkb(saved["pieces"].tobytes()))
         showing = _in_order([earlier[saved["whole"]], cut], [saved["whole"], saved["owners"]])
         return cls(earlier, meanings, *showing).changed(kept, polygons[kept:], meanings[kept:])
+
+
+def write_sealed(path: Path, content: bytes, key: str = "") -> None:
+    """With a digest, so that it is read only if it is intact and the same `key` is asked for."""
+    # A project that can only be read is merely slower.
+    with suppress(OSError), replacing(path) as partial:
+        partial.write_bytes(_seal(content, key) + b"\n" + content)
+
+
+def read_sealed(path: Path, key: str = "") -> bytes | None:
+    try:
+        seal, _, content = path.read_bytes().partition(b"\n")
+    except OSError:
+        return None
+    return content if seal == _seal(content, key) else None
+
+
+def _seal(content: bytes, key: str) -> bytes:
+    return key_of(content, key, _MADE_BY).encode()
 
 
 def _in_order(pieces: list[Geometries], owners: list[Integers]) -> tuple[Geometries, Integers]:

@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from itertools import groupby
 from operator import eq
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import shapely
 
-from histoloop.files import key_of, replacing
+from histoloop.files import key_of
 from histoloop.geometry import Box
 from histoloop.labels.fusion import fused, winners
 from histoloop.labels.history import Edit, Source
@@ -26,7 +25,7 @@ from histoloop.labels.shapes import (
     shapes_of,
     unpacked,
 )
-from histoloop.labels.stack import Stack
+from histoloop.labels.stack import Stack, read_sealed, write_sealed
 from histoloop.labels.staple import Skills
 from histoloop.labels.updates import added, in_painting_order
 from histoloop.labels.votes import Votes
@@ -55,7 +54,8 @@ class Layering:
         self, shapes: Callable[[Sequence[Edit], Mapping[int, int]], list[Shape]], folder: Path
     ) -> None:
         """`folder` is in the cache. It spares a new process what earlier ones worked out."""
-        self._shapes, self._folder, self._lock = shapes, folder, RLock()
+        self._shapes, self._folder = shapes, folder
+        self._locks: dict[object, RLock] = {}
         self._recent: dict[object, list[tuple[Any, Any]]] = {}
 
     def layer(self, selection: Selection, skills: Callable[[], Skills | None]) -> Layer:
@@ -100,14 +100,14 @@ class Layering:
             return found
 
         def news(now: Edit, then: Edit) -> list[Shape]:
-            name = key_of(now.id, then.id, sorted(merges.items()), repr(audited), rules[2])
-            return _kept(
-                self._folder / f"{name}.json", lambda: added(shapes([now]), shapes([then]))
-            )
+            # Named for the earlier import alone, so that each later one replaces the file.
+            path = self._folder / f"{key_of(then.id, rules[2])}.added"
+            key = key_of(now.id, then.id, sorted(merges.items()), repr(audited), rules[2])
+            return _kept(path, key, lambda: added(shapes([now]), shapes([then])))
 
         def stacked() -> tuple[Sequence[Edit], Stack]:
             kinds = sorted({(edit.source, edit.purpose) for edit in edits})
-            path = self._folder / f"{key_of(edits[0].fingerprint, reader, kinds, rules[2])}.npz"
+            path = self._folder / f"{key_of(edits[0].fingerprint, reader, kinds, rules[2])}.stack"
             ways = [
                 (earlier[(same := _shared(known, ids)) :], edits[same:], stack)
                 for (known, its_rules), (earlier, stack) in self._recent.get(slot, [])
@@ -121,11 +121,15 @@ class Layering:
             painted = in_painting_order(edits, shapes, news)
             return edits, Stack.of(*unpacked(painted), path).saved(path)
 
-        with self._lock:
+        with self._lock(slot):
             return self._remembered(slot, (ids, rules), stacked)[1].layer
 
+    def _lock(self, slot: object) -> RLock:
+        """Threads that want the same thing wait for the first to make it. Others do not wait."""
+        return self._locks.setdefault(slot, RLock())
+
     def _remembered(self, slot: object, key: object, make: Callable[[], T]) -> T:
-        with self._lock:  # Threads that want the same thing wait for the first to make it.
+        with self._lock(slot):
             recent = self._recent.get(slot, [])
             found = next((pair for pair in recent if pair[0] == key), None) or (key, make())
             others = (pair for pair in recent if pair is not found)
@@ -134,13 +138,12 @@ class Layering:
         return value
 
 
-def _kept(path: Path, make: Callable[[], list[Shape]]) -> list[Shape]:
-    """The shapes in this file, which is made if it is missing or damaged."""
-    with suppress(OSError, ValueError, shapely.errors.ShapelyError):
-        return [Shape(m, shapely.from_wkb(wkb)) for m, wkb in json.loads(path.read_bytes())]
+def _kept(path: Path, key: str, make: Callable[[], list[Shape]]) -> list[Shape]:
+    """The shapes in this file, which is made if it is missing, damaged or for another key."""
+    if content := read_sealed(path, key):
+        return [Shape(m, shapely.from_wkb(wkb)) for m, wkb in json.loads(content)]
     shapes = make()
-    with suppress(OSError), replacing(path) as partial:
-        partial.write_text(json.dumps([(m, geometry.wkb_hex) for m, geometry in shapes]))
+    write_sealed(path, json.dumps([(m, area.wkb_hex) for m, area in shapes]).encode(), key)
     return shapes
 
 
