@@ -8,6 +8,8 @@ from making import labelled
 from PIL import Image
 
 from histoloop import Box, HistoloopError, Model, Project
+from histoloop.project import live
+from histoloop.project.workspace import Workspace
 
 
 @pytest.mark.parametrize("strategy", ["coverage", "least-confidence", "random"])
@@ -133,3 +135,18 @@ def test_a_project_that_stays_open_plays_as_one_that_is_opened_for_each_step(pro
         assert project.train().id == Project(other).train().id
         for folder in (project.folder, other):
             shutil.rmtree(folder / "cache/features")
+
+
+def test_a_round_that_another_command_closes_during_a_refill_is_closed_once(
+    trained, study, monkeypatch
+):
+    trained.reveal(trained.suggest(), study / "truth")
+    workspace, survey = Workspace(trained.folder), live.Survey
+
+    def meanwhile(*arguments):
+        trained.train()
+        return survey(*arguments)
+
+    monkeypatch.setattr(live, "Survey", meanwhile)
+    live.tend_queue(workspace, {e.id for e in workspace.catalog.all()}, trained.model().id, 0)
+    assert workspace.rounds_done() == 2

@@ -19,7 +19,7 @@ def remembered(
 
     @wraps(work_out)
     def answer(slide: EmbeddedSlide, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        question, known = (slide.store.version, args, kwargs), answers.get(slide)
+        question, known = (slide.store, slide.store.version, args, kwargs), answers.get(slide)
         if not known or known[0] != question:
             known = answers[slide] = question, work_out(slide, *args, **kwargs)
         return known[1]

@@ -108,6 +108,7 @@ def tend_queue(
         survey = Survey(workspace, ready, model_by_id(workspace, model_id) if model_id else None)
         with workspace.lock("round", "training or suggesting"):
             add_regions(workspace, survey, settings.strategy, n, seed=0)
+        _, finished = _this_round(workspace, entries)  # Another command may have closed it.
     labelled = with_labels(entries, workspace.log.snapshot())
     if model_id and finished >= batch and all(entry.id in ready for entry in labelled):
         train(workspace, DEFAULT_METHOD, seed=0, live=True)
