@@ -110,9 +110,12 @@ class _SlideFile:
         level, reduction = self.level_for(grid)
         side = side_read_at_once(reduction)
         rgb, unread = np.empty((*grid.shape, 3), np.uint8), np.zeros(grid.shape, bool)
+        # A picture of a whole slide is read once. A part shares blocks with the next that is read.
+        full, box = self.backend.levels[0], Box.around(grid)
+        is_whole = box.width >= full.width and box.height >= full.height
         for window in grid.blocks(side, side):
             rgb[window], unread[window] = self._resample(level, grid[window], quick)
-            if min(grid.shape) > side and not quick:  # A picture of a whole slide is read once.
+            if is_whole and min(grid.shape) > side and not quick:
                 self.block.cache_clear()
         if unread.any() and of_scene(fingerprint(self.path), self._scene) != self.fingerprint:
             raise SlideError(f"{self.path.name} changed while it was being read.\nTry again.")
