@@ -1,6 +1,13 @@
 import csv
+import errno
 import json
+import pickle
 import shutil
+import tempfile
+import threading
+import time
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,8 +17,11 @@ from PIL import Image
 
 from histoloop import BatchError, Box, HistoloopError, Project
 from histoloop.labels import tracing
+from histoloop.labels.formats import ome_tiff
 from histoloop.maps import scratch
+from histoloop.maps.map import Map
 from histoloop.methods.frozen import FrozenPredictor
+from histoloop.project import segmenting
 
 FORMATS = ["ome-tiff", "png", "geojson"]
 
@@ -72,6 +82,46 @@ def test_a_map_stitched_on_threads_into_scratch_files_is_the_same(trained, monke
     # Sums of other batches of cells may round otherwise.
     assert (large.values() == plain.values()).mean() > 0.9999
     assert (large.likelihoods(1, plain.grid) == plain.likelihoods(1, plain.grid)).mean() > 0.999
+
+
+def test_a_map_in_scratch_files_can_be_pickled(trained, monkeypatch):
+    monkeypatch.setattr(scratch, "_MOST_BYTES_IN_MEMORY", 0)
+    slide_map = trained.map("d").cleaned(5000, 5000)
+    assert (pickle.loads(pickle.dumps(slide_map)).values() == slide_map.values()).all()
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no device that is full")
+def test_a_full_temporary_folder_is_named(trained, monkeypatch):
+    monkeypatch.setattr(scratch, "_MOST_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr(scratch, "TemporaryFile", partial(Path("/dev/full").open, "wb"))
+    with pytest.raises(OSError, match="No space") as failed:
+        trained.map("d")
+    assert failed.value.filename == tempfile.gettempdir()
+
+
+def test_outlines_are_traced_for_one_format_at_a_time(trained, tmp_path, monkeypatch):
+    polygons, turn = Map.polygons, threading.Lock()
+
+    def alone(slide_map):
+        assert turn.acquire(blocking=False)
+        time.sleep(0.1)
+        found = polygons(slide_map)
+        turn.release()
+        return found
+
+    monkeypatch.setattr(Map, "polygons", alone)
+    monkeypatch.setattr(segmenting, "core_count", lambda: 8)
+    assert len(trained.segment(tmp_path, "d", formats=["geojson", "asap"]).files) == 4
+
+
+def test_a_disk_error_in_one_format_is_raised_and_leaves_no_part(trained, tmp_path, monkeypatch):
+    def fail(tile):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(ome_tiff, "_compressed", fail)
+    with pytest.raises(OSError, match=r"No space.*d\.ome\.tiff"):
+        trained.segment(tmp_path / "maps", "d", formats=FORMATS)
+    assert not [p for p in (tmp_path / "maps").iterdir() if p.suffix in (".partial", ".tiff")]
 
 
 def test_a_format_that_fails_leaves_the_others_and_the_areas(trained, tmp_path, monkeypatch):

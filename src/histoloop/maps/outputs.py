@@ -1,6 +1,7 @@
 """Writing into a folder without destroying anything that histoloop cannot make again."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Concatenate, ParamSpec
@@ -10,6 +11,9 @@ from histoloop.files import PathLike, file_digest, replacing
 from histoloop.slides.discovery import OUTPUT_RECORD, written_by_histoloop
 
 P = ParamSpec("P")
+
+# On Windows, two threads that append to one file may write over each other.
+_recording = threading.Lock()
 
 
 class OutputFolder:
@@ -63,7 +67,7 @@ class OutputFolder:
             write(partial, *args, **kwargs)
             # Recorded before the rename, so a kill between the two leaves no file looking foreign.
             digest = file_digest(partial)
-            with (self.path / OUTPUT_RECORD).open("a", encoding="utf-8") as record:
+            with _recording, (self.path / OUTPUT_RECORD).open("a", encoding="utf-8") as record:
                 record.write(f"{digest}  {name}\n")
                 record.flush()
                 os.fsync(record.fileno())

@@ -3,7 +3,8 @@
 import math
 import mmap
 import weakref
-from tempfile import TemporaryFile
+from contextlib import suppress
+from tempfile import TemporaryFile, gettempdir
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,8 +21,19 @@ class Scratch:
         self.shape, self._file = shape, TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         # Written out first: a full disk is an error here, but would be a crash in a mapped file.
-        self._file.writelines(bytes(shape[-1]) for _ in range(math.prod(shape[:-1])))
-        self._file.flush()
+        try:
+            self._file.writelines(bytes(shape[-1]) for _ in range(math.prod(shape[:-1])))
+            self._file.flush()
+        except OSError as error:  # It may be another disk than the outputs', so it is named.
+            with suppress(OSError):
+                self._file.close()
+            raise OSError(error.errno, error.strerror, gettempdir()) from error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scratch, (self.shape,), self[...]
+
+    def __setstate__(self, values: Bytes) -> None:
+        self[...] = values
 
     def __getitem__(self, index: Any) -> Bytes:
         part: Bytes = self._mapped()[index]

@@ -160,7 +160,7 @@ class IslandFinder:
         for run, other in ((level.above, level.below), (level.below, level.above)):
             kept = chosen[run]
             pieces, lengths = runs.pieces[run[kept]], level.lengths[kept]
-            widths = lengths * self._grid.step_x
+            widths = (lengths * self._grid.step_x).astype(np.float64)
             contacts.append(_Contacts(pieces, values[other[kept]], widths))
             x, y = self._place(level.starts[kept])
             of = np.repeat(np.arange(len(lengths)), lengths + 1)

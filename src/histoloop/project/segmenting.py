@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
 from functools import partial
+from operator import call
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -122,26 +123,26 @@ def _write_map(
     slide_map = slide_map.cleaned(*astuple(clean_up))
     made_by = slide_map.provenance["model"] + f" less {clean_up}" * bool(clean_up)
     areas: dict[str, float] = {}
+    failures: dict[str, str] = {}
 
-    def make(ending: str | None) -> str | None:
-        """A file or, with no ending, the areas. It returns what went wrong."""
-        if ending is None:
-            areas.update(slide_map.areas())
-            return None
-        try:
-            slide_map.write(folder, job.slide.name + ending)
-        except (SlideError, OutputError) as error:
-            return str(error)
-        return None
+    def write(*own: str) -> None:
+        for ending in own:
+            try:
+                slide_map.write(folder, job.slide.name + ending)
+            except (SlideError, OutputError) as error:
+                failures[ending] = str(error)
 
-    # Outlines take longest, so they start at once. The overlay ends before their memory peaks.
-    early = {OVERLAY_ENDING, *(writer.ending for writer in VECTOR_WRITERS.values())}
-    outputs, failures = sorted([*endings, None], key=lambda ending: ending not in early), []
+    # Outlines take longest, so they start at once, and most memory, so their formats take turns.
+    # The overlay is next, to end before that memory peaks.
+    outlines = [writer.ending for writer in VECTOR_WRITERS.values() if writer.ending in endings]
+    others = sorted((e for e in endings if e not in outlines), key=lambda e: e != OVERLAY_ENDING)
+    steps: list[Callable[[], None]] = [partial(write, *outlines)] if outlines else []
+    steps += [*(partial(write, e) for e in others), lambda: areas.update(slide_map.areas())]
     with one_thread_each():
-        for failure in map_ahead(make, outputs, core_count()):
-            failures += [failure] if failure else []
-            advance((1 - _EMBEDDING_SHARE) * bool(endings) / len(outputs))
+        for _ in map_ahead(call, steps, core_count()):
+            advance((1 - _EMBEDDING_SHARE) / len(steps) if endings else 0)
     mapped = Mapped(job.slide.name, areas, made_by, slide_map.is_unfamiliar)
     if failures:
-        raise BatchError(failures, mapped)
+        # Every format of outlines fails alike where a map is too intricate.
+        raise BatchError(list(dict.fromkeys(failures[e] for e in sorted(failures))), mapped)
     return mapped

@@ -74,4 +74,4 @@ def _compressed(tile: Bytes) -> bytes:
     """On flat areas zlib-ng is over ten times as fast as the library that tifffile would use."""
     from imagecodecs import zlibng_encode
 
-    return bytes(zlibng_encode(np.ascontiguousarray(square_of(tile, 0, 0, _TILE)), level=2))
+    return bytes(zlibng_encode(square_of(tile, 0, 0, _TILE).tobytes(), level=2))
