@@ -33,7 +33,7 @@ from playing import (
 )
 from scipy import ndimage
 
-from histoloop import Slide
+from histoloop import Project, Slide
 from histoloop.encoders import onnx_runner
 from histoloop.encoders.export import traced
 from histoloop.encoders.network import Network
@@ -169,8 +169,9 @@ def lesions_kept(seeds: int, work: Path) -> None:
             quick, exact = (model.segment(path, 2, "cpu", shortcut) for shortcut in (True, False))
             ours, theirs = (each.values()[centres] == 1 for each in (quick, exact))
             print(
-                f"lesions: settled {quick.provenance.get('shortcut', 'nothing')}. The whole encoder "
-                f"finds {theirs.sum()} of {len(theirs)}, and {(theirs & ~ours).sum()} are lost."
+                f"lesions: settled {quick.provenance.get('shortcut', 'nothing')}. The whole "
+                f"encoder finds {theirs.sum()} of {len(theirs)}, "
+                f"and {(theirs & ~ours).sum()} are lost."
             )
 
 

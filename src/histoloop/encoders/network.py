@@ -56,7 +56,7 @@ class Network(torch.nn.Module):
         # Row by row: arithmetic along an axis of three is ten times slower.
         rows = (tiles.flatten(2).float() - self.get_buffer("mean")) / self.get_buffer("std")
         stages = self.model.forward_intermediates(
-            rows.unflatten(2, (self.side, 3)).permute(0, 3, 1, 2),
+            rows.view(tiles.shape).permute(0, 3, 1, 2),
             indices=self._stages,
             norm=True,
             intermediates_only=True,

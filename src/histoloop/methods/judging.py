@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import cv2
@@ -54,7 +55,10 @@ class Judge:
 def on_trial(predictor: FrozenPredictor, samples: Sequence[Sample]) -> tuple[Judge, float]:
     """The most lenient judge that did no harm to samples it had not seen, and the share settled."""
     folds = [samples[fold::_FOLDS] for fold in range(_FOLDS)]
-    parts = [sum(products_of(s.shallow[s.tissue], s.features[s.tissue]) for s in f) for f in folds]
+    parts = [
+        reduce(np.add, (products_of(s.shallow[s.tissue], s.features[s.tissue]) for s in fold))
+        for fold in folds
+    ]
     whole = np.sum(parts, axis=0)
     guessers = [Guesser.fitted(whole - part) for part in parts]
     held_back = [(g, sample) for g, fold in zip(guessers, folds, strict=True) for sample in fold]

@@ -57,7 +57,7 @@ def embed_for(
                         guessed += int(tissue.sum())
                         one_done()
     slide.embed(device, True, part_of(advance, max(1, slide.tiles_left()) / total))
-    return guessed / max(1, np.count_nonzero(~slide.skipped))
+    return guessed / max(1, int(np.count_nonzero(~slide.skipped)))
 
 
 def _samples(slide: EmbeddedSlide, tiles: Flags, shallow: Runner) -> list[tuple[Tile, Sample]]:
