@@ -53,3 +53,10 @@ def embedded_study(work: Path, count: int) -> Project:
     """A project of whole copies of the first slide, with no labels or rounds."""
     files = {generated(work, n + 1): "generated-01" for n in range(1, count)}
     return with_copies(embedded_one(work), work / "study", files)
+
+
+def trained(project: Project, work: Path) -> Project:
+    for _ in range(4):
+        project.reveal(project.suggest(), work / "truth")
+        project.train()
+    return project

@@ -4,12 +4,11 @@
 
 int8: the same regions are labelled in a project whose encoder runs in float32.
 The shortcut needs a large slide, so a cohort's images are laid side by side as one, test images
-first, and looked at on one scale as gigapixel slides are.
-lesions: discs of `lung`'s images are planted in a slide of `colon`'s, which is all one class. That
-is real tissue, but so easy a task that the shortcut is taken.
+first, and looked at on one scale as gigapixel slides are. It is also tried on generated slides.
 """
 
 import csv
+from collections.abc import Iterable
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
@@ -20,6 +19,7 @@ import cv2
 import numpy as np
 import onnx
 import tifffile
+from gigapixel import UM_PER_PX, embedded_study, trained
 from playing import (
     budget,
     cohort_folder,
@@ -33,7 +33,8 @@ from playing import (
 )
 from scipy import ndimage
 
-from histoloop import Project, Slide
+from histoloop import Map, Slide
+from histoloop.demo.slides import GeneratedSlide
 from histoloop.encoders import onnx_runner
 from histoloop.encoders.export import traced
 from histoloop.encoders.network import Network
@@ -114,77 +115,61 @@ def lesions_lost(exact, quick, truth, classes: list[int]) -> np.ndarray:
     return counts
 
 
-def shortcut_cost(name: str, seeds: int, work: Path) -> None:
-    base = embedded(name, work / "one-scale", training_only=True, scales=1)
-    scale, scores, controls, shares, lesions = base.settings.um_per_px, [], [], [], 0
-    truth = mosaic(name, scale, path := work / f"{name}-mosaic.tiff")
-    slide = Slide.open(path, scale)
-    with TemporaryDirectory() as cache:
-        for seed in range(seeds):
-            with copy_of(base) as project:
-                label(project, name, budget(name), "coverage", seed)
-                model = project.model()
-            exact = model.map_of(model.view(slide, Path(cache), True), "cpu", lambda share: None)
-            quick, classes = model.segment(slide, device="cpu"), [c.value for c in model.classes]
-            shares.append(quick.provenance.get("shortcut", "0%").split()[0])
-            exact, quick = exact.values(), quick.values()
-            controls.append(mean_iou(exact, truth, classes))
-            scores.append(mean_iou(quick, truth, classes))
-            lesions += lesions_lost(exact, quick, truth, classes)
-    print(
-        f"{name}, shortcut: {paired(scores, controls)} from {spread(controls)}. Settled: "
-        f"{', '.join(shares)}. Small true islands lost: {lesions[0]} of {lesions[1]}."
+def compared(maps: Iterable[tuple[Map, Map, np.ndarray]], classes: list[int]) -> str:
+    """Of maps made without the shortcut and with it, and their truth."""
+    scores, controls, shares, lesions = [], [], [], 0
+    for exact, quick, truth in maps:
+        shares.append(quick.provenance.get("shortcut", "0%").split()[0])
+        exact, quick = exact.values(), quick.values()
+        controls.append(mean_iou(exact, truth, classes))
+        scores.append(mean_iou(quick, truth, classes))
+        lesions += lesions_lost(exact, quick, truth, classes)
+    return (
+        f"{paired(scores, controls)} from {spread(controls)}. Settled: {', '.join(shares)}. "
+        f"Small true islands lost: {lesions[0]} of {lesions[1]}."
     )
 
 
-def planted(ground: np.ndarray, lesion: np.ndarray, radii: list[int], seed: int, path: Path):
-    """Write a slide, and give its truth and the centres of its lesions."""
-    rng, truth = np.random.default_rng(seed), np.zeros(ground.shape[:2], np.uint8)
-    centres = rng.integers(0, truth.shape, (len(radii), 2))
-    for (y, x), radius in zip(centres.tolist(), radii, strict=True):
-        cv2.circle(truth, (x, y), radius, 1, -1)
-    lesion = np.pad(lesion, [(0, size) for size in truth.shape] + [(0, 0)], "wrap")
-    rgb = np.where(truth[..., None], lesion[: truth.shape[0], : truth.shape[1]], ground)
-    tifffile.imwrite(path, rgb, tile=(256, 256))
-    return truth, tuple(centres.T)
+def on_a_mosaic(name: str, seeds: int, work: Path) -> str:
+    base = embedded(name, work / "one-scale", training_only=True, scales=1)
+    truth = mosaic(name, base.settings.um_per_px, path := work / f"{name}-mosaic.tiff")
+    slide = Slide.open(path, base.settings.um_per_px)
+
+    def maps(seed: int, cache: str) -> tuple[Map, Map, np.ndarray]:
+        with copy_of(base) as project:
+            label(project, name, budget(name), "coverage", seed)
+            model = project.model()
+        exact = model.map_of(model.view(slide, Path(cache), True), "cpu", lambda share: None)
+        return exact, model.segment(slide, device="cpu"), truth
+
+    with TemporaryDirectory() as cache:
+        return compared((maps(s, cache) for s in range(seeds)), [c.value for c in base.classes])
 
 
-def lesions_kept(seeds: int, work: Path) -> None:
-    pixels = []
-    for name, um_per_px in (("colon", 0.62), ("lung", 1)):
-        mosaic(name, um_per_px, path := work / "part.tiff")
-        pixels.append(tifffile.imread(path))
-    (known, new), (seen, unseen) = np.vsplit(pixels[0], [1600]), np.array_split(pixels[1], 2)
-    with TemporaryDirectory() as folder:
-        truth, _ = planted(known, seen, [20, 40, 80] * 30, 0, path := Path(folder, "known.tiff"))
-        cv2.imwrite(path.with_suffix(".png"), truth)
-        options = {"slide_um_per_px": 2, "skip_glass": False}
-        project = Project.create(Path(folder, "study"), path, ["colon", "lesion"], **options)
-        project.settings.changed(scales=1).save(project.folder)
-        project = Project(project.folder)
-        project.import_labels(path.with_suffix(".png"))
-        model = project.train()
-        for seed in range(seeds):
-            _, centres = planted(new, unseen, [14, 21, 28] * 5, seed, path := path.with_stem("new"))
-            quick, exact = (model.segment(path, 2, "cpu", shortcut) for shortcut in (True, False))
-            ours, theirs = (each.values()[centres] == 1 for each in (quick, exact))
-            print(
-                f"lesions: settled {quick.provenance.get('shortcut', 'nothing')}. The whole "
-                f"encoder finds {theirs.sum()} of {len(theirs)}, "
-                f"and {(theirs & ~ours).sum()} are lost."
-            )
+def on_generated_slides(seeds: int, work: Path) -> str:
+    model = trained(embedded_study(work, 1), work).model()
+
+    def maps(seed: int) -> tuple[Map, Map, np.ndarray]:
+        slide = GeneratedSlide(32_000, 26_000, UM_PER_PX, seed)
+        slide.write(path := work / "shortcut.tiff")
+        exact, quick = (model.segment(path, device="cpu", shortcut=on) for on in (False, True))
+        grid = exact.grid
+        return exact, quick, np.vstack([slide.truth(grid[strip]) for strip in grid.strips()])
+
+    return compared(map(maps, range(seeds)), [c.value for c in model.classes])
 
 
 if __name__ == "__main__":
     parser = parser_for(__doc__, seeds=10)
-    parser.add_argument("--only", choices=(*ENCODERS, "shortcut", "lesions"))
+    parser.add_argument("--only", choices=(*ENCODERS, "mosaics", "generated"))
     given = parser.parse_args()
-    for what in [given.only] if given.only else (*ENCODERS, "shortcut", "lesions"):
-        if what == "lesions":
-            lesions_kept(given.seeds, given.work.resolve())
-            continue
-        for cohort in given.cohorts:
-            if what == "shortcut":
-                shortcut_cost(cohort, given.seeds, given.work.resolve())
-            else:
-                int8_cost(cohort, what, given.seeds, given.work.resolve())
+    work, few = given.work.resolve(), min(given.seeds, 3)
+    for what in [given.only] if given.only else (*ENCODERS, "mosaics", "generated"):
+        if what == "generated":
+            print(f"The shortcut on generated slides: {on_generated_slides(few, work)}")
+        elif what == "mosaics":
+            for cohort in given.cohorts:
+                print(f"The shortcut on {cohort}: {on_a_mosaic(cohort, few, work)}", flush=True)
+        else:
+            for cohort in given.cohorts:
+                int8_cost(cohort, what, given.seeds, work)

@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from gigapixel import HEIGHT, WIDTH, command, embedded_study, write_slide
+from gigapixel import HEIGHT, WIDTH, command, embedded_study, trained, write_slide
 from many_slides import round_on
 from peer import CHOSEN, peer_seconds
 
@@ -28,13 +28,6 @@ from histoloop.encoders.weights import Weights
 DINO, RESNET = "dinov2-small", "resnet18"
 BOTH_FORMATS = ("--format", "ome-tiff", "--format", "geojson")
 Runs = dict[str, list[float]]
-
-
-def trained(project: Project, work: Path) -> Project:
-    for _ in range(4):
-        project.reveal(project.suggest(), work / "truth")
-        project.train()
-    return project
 
 
 def embedding(slide: Path, encoder: str, folder: Path) -> tuple[float, float]:
