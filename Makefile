@@ -1,5 +1,5 @@
 # Each target sets up what it needs in .venv.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 PAGE := src/histoloop/server/static/index.html
 

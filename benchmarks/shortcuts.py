@@ -12,7 +12,6 @@ from collections.abc import Iterable
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
-from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import cv2
@@ -41,7 +40,7 @@ from histoloop.encoders.network import Network
 from histoloop.encoders.runners import runner_for
 
 ENCODERS = ("dinov2-small", "resnet18")
-MOSAIC_PIXELS, MOSAIC_ACROSS = 36e6, 6
+MOSAIC_PIXELS, MOSAIC_ACROSS = 24e6, 6
 SMALL_LESION_PIXELS = 25 * 14**2
 
 
@@ -70,7 +69,8 @@ def int8_cost(name: str, encoder: str, seeds: int, work: Path) -> None:
             other.train(seed=seed)
             controls.append(scored(one, name))
             scores.append(scored(other, name))
-    print(f"{name}, {encoder}: {spread(controls)} in float32, int8 {paired(scores, controls)}")
+    change = paired(scores, controls)
+    print(f"{name}, {encoder}: {spread(controls)} in float32, int8 {change}", flush=True)
 
 
 def mosaic(name: str, um_per_px: float, path: Path) -> np.ndarray:
@@ -135,15 +135,15 @@ def on_a_mosaic(name: str, seeds: int, work: Path) -> str:
     truth = mosaic(name, base.settings.um_per_px, path := work / f"{name}-mosaic.tiff")
     slide = Slide.open(path, base.settings.um_per_px)
 
-    def maps(seed: int, cache: str) -> tuple[Map, Map, np.ndarray]:
+    def maps(seed: int) -> tuple[Map, Map, np.ndarray]:
         with copy_of(base) as project:
             label(project, name, budget(name), "coverage", seed)
             model = project.model()
-        exact = model.map_of(model.view(slide, Path(cache), True), "cpu", lambda share: None)
-        return exact, model.segment(slide, device="cpu"), truth
+        quick = model.segment(slide, device="cpu")
+        taken = "shortcut" in quick.provenance
+        return model.segment(slide, device="cpu", shortcut=False) if taken else quick, quick, truth
 
-    with TemporaryDirectory() as cache:
-        return compared((maps(s, cache) for s in range(seeds)), [c.value for c in base.classes])
+    return compared(map(maps, range(seeds)), [c.value for c in base.classes])
 
 
 def on_generated_slides(seeds: int, work: Path) -> str:
@@ -163,7 +163,7 @@ if __name__ == "__main__":
     parser = parser_for(__doc__, seeds=10)
     parser.add_argument("--only", choices=(*ENCODERS, "mosaics", "generated"))
     given = parser.parse_args()
-    work, few = given.work.resolve(), min(given.seeds, 3)
+    work, few = given.work.resolve(), min(given.seeds, 2)
     for what in [given.only] if given.only else (*ENCODERS, "mosaics", "generated"):
         if what == "generated":
             print(f"The shortcut on generated slides: {on_generated_slides(few, work)}")

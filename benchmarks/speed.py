@@ -3,7 +3,7 @@
     python benchmarks/speed.py [--work DIR] [--repeats 3]
 
 Slides are generated, at 0.5 µm/px and 55% tissue. The model that maps a new slide has learnt from
-another. Every time but a round's is of a whole command. It takes about 12 minutes, and 8 more for
+another. Every time but a round's is of a whole command. It takes about 30 minutes, and 13 more for
 each further repeat. Run nothing else meanwhile.
 """
 
@@ -27,6 +27,8 @@ from histoloop.encoders.weights import Weights
 
 DINO, RESNET = "dinov2-small", "resnet18"
 BOTH_FORMATS = ("--format", "ome-tiff", "--format", "geojson")
+# Without the processor's support, bfloat16 is far slower than float32.
+PRECISIONS = ["float32"] + ["bfloat16"] * ("_bf16" in Path("/proc/cpuinfo").read_text())
 Runs = dict[str, list[float]]
 
 
@@ -52,7 +54,7 @@ def measure(work: Path, repeats: int) -> tuple[Runs, str]:
         _ = OnnxRunner(Weights.latest(encoder), TILE_CELLS).shallow
     for _ in range(repeats):
         for encoder in (RESNET, DINO):
-            for precision in ("float32", "bfloat16"):
+            for precision in PRECISIONS:
                 peer = peer_seconds(work, new, encoder, CHOSEN._replace(precision=precision))
                 runs[f"{encoder} {precision}"].append(peer.seconds)
             seconds, embedding_peak = embedding(new, encoder, folder)
@@ -101,8 +103,16 @@ def print_table(runs: Runs, settled: str) -> None:
         ("Map, polygons and areas of an embedded slide", time("map"), "", "10 s", "4 s"),
         ("Peak memory of `embed` on 4 times the area", memory("embed"), "", "1.2×", "1×"),
         ("The same of `segment`", memory("segment"), "", "1.2×", "1×"),
-        ("DINOv2-small, against bfloat16", *against(DINO, f"{DINO} bfloat16"), "", ""),
-        ("ResNet-18, against bfloat16", *against(RESNET, f"{RESNET} bfloat16"), "", ""),
+        *(
+            (
+                f"`{encoder}`, against {precision}",
+                *against(encoder, f"{encoder} {precision}"),
+                "",
+                "",
+            )
+            for precision in PRECISIONS[1:]
+            for encoder in (DINO, RESNET)
+        ),
     ):
         print(f"| {' | '.join(row)} |")
 

@@ -1,11 +1,14 @@
 """Generated files in scanners' formats, written as their specifications say."""
 
+import os
 import struct
+from importlib import import_module
 from itertools import product
 
 import imagecodecs
 import numpy as np
 import pydicom
+import pytest
 from PIL import Image
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
@@ -134,11 +137,15 @@ def write_vsi(path, scenes, origin=(0, 0)):
     return path
 
 
+def czi_library():
+    if not os.environ.get("CI"):
+        pytest.importorskip("pylibCZIrw", reason="the czi extra is not installed")
+    return import_module("pylibCZIrw.czi")
+
+
 def write_czi(path, pieces, **options):
     """`pieces` are (scene, corner, RGB), at 0.5 µm/px."""
-    from pylibCZIrw import czi
-
-    with czi.create_czi(str(path), **options) as file:
+    with czi_library().create_czi(str(path), **options) as file:
         for scene, corner, image in pieces:
             file.write(image[..., ::-1].copy(), corner, scene=scene)
         file.write_metadata(scale_x=0.5e-6, scale_y=0.5e-6)

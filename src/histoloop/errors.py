@@ -1,9 +1,6 @@
 """The errors that users see. Each message gives the cause, then the fix on a line of its own."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class HistoloopError(Exception):
@@ -38,14 +35,14 @@ class BatchError(HistoloopError):
         self.result = result
 
 
-def finish_batch(result: T, failures: Sequence[str]) -> T:
+def finish_batch[T](result: T, failures: Sequence[str]) -> T:
     """Return `result`, or raise it together with the failures if there were any."""
     if failures:
         raise BatchError(failures, result)
     return result
 
 
-def choose(kind: str, name: str, table: Mapping[str, T]) -> T:
+def choose[T](kind: str, name: str, table: Mapping[str, T]) -> T:
     """Look `name` up in a table of choices, listing the valid ones if it is not there."""
     try:
         return table[name.strip().lower()]

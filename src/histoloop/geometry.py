@@ -3,17 +3,17 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Bytes: TypeAlias = NDArray[np.uint8]
-Flags: TypeAlias = NDArray[np.bool_]
-Floats: TypeAlias = NDArray[np.float32]
-Doubles: TypeAlias = NDArray[np.float64]
-Integers: TypeAlias = NDArray[np.int64]
-Window: TypeAlias = tuple[slice, slice]
+type Bytes = NDArray[np.uint8]
+type Flags = NDArray[np.bool_]
+type Floats = NDArray[np.float32]
+type Doubles = NDArray[np.float64]
+type Integers = NDArray[np.int64]
+type Window = tuple[slice, slice]
 
 # Keeps a rounding error from adding a row or column that holds nothing.
 _SLACK = 1e-6
@@ -40,15 +40,15 @@ class Box:
     def corners(self) -> tuple[int, int, int, int]:
         return self.x, self.y, self.right, self.bottom
 
-    def overlaps(self, other: "Box") -> bool:
+    def overlaps(self, other: Box) -> bool:
         return bool(overlapping(np.array([self.corners]), other)[0])
 
     @classmethod
-    def between(cls, left: int, top: int, right: int, bottom: int) -> "Box":
+    def between(cls, left: int, top: int, right: int, bottom: int) -> Box:
         return cls(int(left), int(top), int(right - left), int(bottom - top))
 
     @classmethod
-    def around(cls, grid: "Grid") -> "Box":
+    def around(cls, grid: Grid) -> Box:
         left, top, right, bottom = grid.corners
         return cls.between(math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom))
 
@@ -65,18 +65,18 @@ class Grid:
     y: float = 0.0
 
     @classmethod
-    def of_cells(cls, box: Box, step: float) -> "Grid":
+    def of_cells(cls, box: Box, step: float) -> Grid:
         """Square cells from the box's corner. The last row and column may overhang it."""
         rows, columns = (max(1, math.ceil(n / step - _SLACK)) for n in (box.height, box.width))
         return cls(rows, columns, step, step, box.x, box.y)
 
     @classmethod
-    def fitting(cls, box: Box, rows: int, columns: int) -> "Grid":
+    def fitting(cls, box: Box, rows: int, columns: int) -> Grid:
         """The given number of cells, stretched to cover the box exactly."""
         return cls(rows, columns, box.width / columns, box.height / rows, box.x, box.y)
 
     @classmethod
-    def about(cls, box: Box, step: float) -> "Grid":
+    def about(cls, box: Box, step: float) -> Grid:
         """Cells of about `step` pixels that cover the box exactly."""
         return cls.fitting(box, max(1, round(box.height / step)), max(1, round(box.width / step)))
 
@@ -89,7 +89,7 @@ class Grid:
         right, bottom = self.x + self.columns * self.step_x, self.y + self.rows * self.step_y
         return self.x, self.y, right, bottom
 
-    def __getitem__(self, window: Window) -> "Grid":
+    def __getitem__(self, window: Window) -> Grid:
         """Some of the cells. Unlike an array's, the slices may reach past any edge."""
         rows, columns = window
         return Grid(
@@ -101,7 +101,7 @@ class Grid:
             self.y + rows.start * self.step_y,
         )
 
-    def window(self, area: "Box | Grid", margin: int = 0) -> Window:
+    def window(self, area: Box | Grid, margin: int = 0) -> Window:
         """The cells that `area` touches and `margin` more all round, within the grid.
 
         An area outside the grid gets the nearest cells, so the window is never empty.
@@ -127,7 +127,7 @@ class Grid:
         """Full-width windows of about `cells` cells each, from the top."""
         return self.blocks(max(1, cells // self.columns), self.columns)
 
-    def nearest(self, other: "Grid") -> tuple[Integers, Integers]:
+    def nearest(self, other: Grid) -> tuple[Integers, Integers]:
         """An index into this grid's arrays that takes the cell under each centre of `other`."""
         ys = (other.y + (np.arange(other.rows) + 0.5) * other.step_y - self.y) / self.step_y
         xs = (other.x + (np.arange(other.columns) + 0.5) * other.step_x - self.x) / self.step_x

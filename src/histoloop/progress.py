@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from time import monotonic
-from typing import TypeAlias
 
-Advance: TypeAlias = Callable[[float], object]
+type Advance = Callable[[float], object]
 
 _showing = ContextVar("showing", default=False)
 # Where it is set, it is told each bar's description, share done and seconds left, in its place.

@@ -10,7 +10,7 @@ import pytest
 import slideio
 import tifffile
 from PIL import Image
-from scanning import gradient, write_ets
+from scanning import czi_library, gradient, write_ets
 
 from histoloop import BatchError, Grid, Project, Slide, SlideError
 from histoloop.slides.backends.olympus import Ets
@@ -125,6 +125,7 @@ def test_real_olympus_tiles_decode_as_in_slideio(samples):
 
 def test_real_zeiss_scenes_have_their_size_and_pixels(samples):
     """The file is refused as a slide, but its scenes and compressed tiles are a microscope's."""
+    czi_library()
     path = samples / "slides/czi/S3_1Pos_2Mosaic_T1_Z1_CH1.czi"
     other, scenes = slideio.open_slide(str(path), "CZI"), [ZeissBackend(path, n) for n in (1, 2, 3)]
     sizes = [(scene.scanned.width, scene.scanned.height) for scene in scenes]

@@ -1,7 +1,5 @@
 """Results in words and plain tables."""
 
-from __future__ import annotations
-
 import json
 import os
 import shlex
@@ -9,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, astuple
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, cast
 
 from histoloop.errors import BatchError, count, some
 
@@ -21,12 +19,11 @@ if TYPE_CHECKING:
     from histoloop.project.segmenting import Segmented
     from histoloop.project.status import SlideStatus
 
-T = TypeVar("T")
 
 _MOST_SLIDE_ROWS = 40
 
 
-def batch(run: Callable[[], T], show: Callable[[T], object]) -> None:
+def batch[T](run: Callable[[], T], show: Callable[[T], object]) -> None:
     """Show what a batch made, also when part of it failed."""
     try:
         show(run())
@@ -305,4 +302,4 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [list(header), *([str(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
+        print("  ".join(map(str.ljust, line, widths, strict=True)).rstrip())

@@ -112,7 +112,7 @@ def _triple(text: str | None) -> tuple[float, ...] | None:
     return tuple(map(float, numbers))
 
 
-def _show(result: "Measured") -> None:
+def _show(result: Measured) -> None:
     if result.tables:
         slides = count(len({row["slide"] for row in result.rows}), "slide")
         print(f"Measured {slides}, and wrote:", *result.tables, sep="\n  ")

@@ -74,7 +74,7 @@ def segment(
         "shortcut": shortcut,
     }
 
-    def run() -> "Segmented":
+    def run() -> Segmented:
         if source.is_file():
             model = histoloop.Model.load(source)
             return model.segment_to(out, slides or (), device=device or "auto", **shared)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import cv2
 import imagecodecs
@@ -125,7 +125,7 @@ def _layout(shape: tuple[int, int], tissue_share: float, rng: np.random.Generato
     tissue = 0.14 * blobs(min(shape) * _LAYOUT_UM / 12) - np.hypot(x, y)
     tissue -= np.quantile(tissue, 1 - tissue_share)
     tumor = blobs(300) - 0.25
-    fields = [tissue, tumor, blobs(180) - 1.0, np.minimum(blobs(220) - 0.4, tumor - 0.6)]
+    fields: list[Any] = [tissue, tumor, blobs(180) - 1.0, np.minimum(blobs(220) - 0.4, tumor - 0.6)]
     return np.stack(fields, axis=2).astype(np.float32)
 
 

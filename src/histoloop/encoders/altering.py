@@ -26,7 +26,7 @@ class Move:
     shift: tuple[int, int]
 
     @classmethod
-    def random(cls, rng: np.random.Generator) -> "Move":
+    def random(cls, rng: np.random.Generator) -> Move:
         # Half turns leave fibres and rows of nuclei lying as they did, and teach less.
         down, across = rng.integers(-_MOST_SHIFT_CELLS, _MOST_SHIFT_CELLS + 1, 2).tolist()
         return cls(int(rng.choice([1, 3])), bool(rng.integers(2)), (down, across))

@@ -16,7 +16,7 @@ class Guesser:
     weights: Floats  # (n + 1, components)
 
     @classmethod
-    def fitted(cls, products: Doubles) -> "Guesser":
+    def fitted(cls, products: Doubles) -> Guesser:
         """From the sum of some tiles' `products_of`."""
         inputs, outputs = np.hsplit(products, [len(products)])
         variances, axes = np.linalg.eigh(inputs)

@@ -40,7 +40,7 @@ class OnnxRunner:
         self.side: int = self._session.get_inputs()[0].shape[1]
 
     @cached_property
-    def shallow(self) -> "OnnxRunner | None":
+    def shallow(self) -> OnnxRunner | None:
         is_transformer = self._session.get_modelmeta().graph_name == "transformer"
         return OnnxRunner(self._weights, self._cells, shallow=True) if is_transformer else None
 

@@ -78,7 +78,8 @@ def _stained_noise(side: int) -> Iterator[Bytes]:
     def noise() -> Floats:
         white = rng.standard_normal((side, side), np.float32)
         smooth = np.asarray(cv2.GaussianBlur(white, (0, 0), float(rng.choice(_GRAINS))), np.float32)
-        return smooth / float(smooth.std())
+        smooth /= smooth.std()
+        return smooth
 
     for _ in range(_PICTURES):
         amounts = [np.clip(noise() + noise() + rng.normal(), 0, 2) * rng.random() for _ in _STAINS]

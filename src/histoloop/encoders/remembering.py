@@ -2,16 +2,13 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate
 from weakref import WeakKeyDictionary
 
 from histoloop.encoders.embedded import EmbeddedSlide
 
-P = ParamSpec("P")
-R = TypeVar("R")
 
-
-def remembered(
+def remembered[**P, R](
     work_out: Callable[Concatenate[EmbeddedSlide, P], R],
 ) -> Callable[Concatenate[EmbeddedSlide, P], R]:
     """Each slide's last answer stands while the slide is open and its store is unchanged."""

@@ -19,7 +19,7 @@ class Runner(Protocol):
     readers: int  # How many decoder processes keep it fed.
 
     @property
-    def shallow(self) -> "Runner | None":
+    def shallow(self) -> Runner | None:
         """The encoder's first blocks alone, where running only those can save time."""
         ...
 

@@ -60,7 +60,7 @@ class FeatureSpace:
         return details, {f"projection.{k}": array for k, array in vars(self.projection).items()}
 
     @classmethod
-    def from_saved(cls, details: dict[str, Any], arrays: dict[str, Floats]) -> "FeatureSpace":
+    def from_saved(cls, details: dict[str, Any], arrays: dict[str, Floats]) -> FeatureSpace:
         names = Projection.__dataclass_fields__
         space = cls(
             Weights(**details["encoder"]),

@@ -69,7 +69,7 @@ class FeatureStore:
         return self.at(*_indices(window))
 
     @contextmanager
-    def writing(self) -> Iterator["TileWriter"]:
+    def writing(self) -> Iterator[TileWriter]:
         """Become the store's one writer. What was added is kept even if the block fails."""
         with locked(self.folder / "lock", f"embedding {self.slide.name}"):
             self._load_index()

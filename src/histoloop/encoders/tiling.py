@@ -36,7 +36,7 @@ class Tiling:
     inward: bool = False
 
     @classmethod
-    def of(cls, um_per_px: float, cell_pixels: int, scales: int) -> "Tiling":
+    def of(cls, um_per_px: float, cell_pixels: int, scales: int) -> Tiling:
         return cls(um_per_px, cell_pixels, TILE_CELLS * scales, MARGIN_CELLS * scales, scales, True)
 
     @property

@@ -1,7 +1,7 @@
 """The encoder on a GPU: PyTorch in half precision."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import batched
 
 import numpy as np
 import torch
@@ -25,7 +25,7 @@ def torch_device(name: str) -> torch.device:
     try:
         device = torch.device((best_gpu() or "cpu") if name == "auto" else name)
         torch.empty(1, device=device)
-    except (RuntimeError, AssertionError, ImportError):
+    except RuntimeError, AssertionError, ImportError:
         raise HistoloopError(
             f"PyTorch cannot use the device {name!r} here.\nChoose auto, cpu, cuda, cuda:N or mps."
         ) from None
@@ -43,13 +43,11 @@ class TorchRunner:
         self.readers = min(8, max(1, core_count() - 1))
 
     def encode(self, tiles: Iterable[Bytes]) -> Iterator[Floats]:
-        remaining = iter(tiles)
-        batches = iter(lambda: list(islice(remaining, _BATCH)), [])
         # On a thread, so that the GPU works on while a batch's features are stored.
-        for features in map_ahead(self._encode, batches, 1):
+        for features in map_ahead(self._encode, batched(tiles, _BATCH, strict=False), 1):
             yield from features
 
-    def _encode(self, batch: list[Bytes]) -> Floats:
+    def _encode(self, batch: tuple[Bytes, ...]) -> Floats:
         tiles, cuda = torch.from_numpy(np.stack(batch)), self._device.type == "cuda"
         with torch.inference_mode(), torch.autocast(self._device.type, torch.float16):
             tiles = (tiles.pin_memory() if cuda else tiles).to(self._device, non_blocking=cuda)

@@ -35,7 +35,7 @@ class Weights:
     digest: str
 
     @classmethod
-    def latest(cls, name: str) -> "Weights":
+    def latest(cls, name: str) -> Weights:
         if Path(name).is_absolute():
             return cls(name, None, _digest(Path(name)))
         folder = _from_hub(name, "main")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from histoloop.geometry import Doubles
 from histoloop.labels.classes import TissueClass
 from histoloop.methods.card import Card
 
-Verdict: TypeAlias = Literal["still helping", "stopped helping", "cannot tell yet"]
+type Verdict = Literal["still helping", "stopped helping", "cannot tell yet"]
 
 WORTHWHILE_GAIN = 0.03  # In mean IoU, for twice the labels.
 LEAST_REGIONS = 20

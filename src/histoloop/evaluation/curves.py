@@ -27,7 +27,7 @@ def plot_curves(path: Path, study: Study, title: str) -> None:
     figure.savefig(path, format="png", dpi=120)
 
 
-def learning_curves(study: Study) -> "Figure":
+def learning_curves(study: Study) -> Figure:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(10, 4.2), layout="constrained")

@@ -53,7 +53,7 @@ class Bootstrap:
         """Over the classes met. The interval also allows any IoU for others that are `expected`."""
         return _interval(*self._means(expected | self.met, _FOR_MEAN))
 
-    def gain_over(self, earlier: "Bootstrap", expected: Flags) -> Interval:
+    def gain_over(self, earlier: Bootstrap, expected: Flags) -> Interval:
         counted = expected | self.met | earlier.met
         now, lows, highs = self._means(counted, _FOR_GAIN)
         then, old_lows, old_highs = earlier._means(counted, _FOR_GAIN)

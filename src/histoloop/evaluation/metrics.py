@@ -42,7 +42,7 @@ class Spread:
     n: int
 
     @classmethod
-    def of(cls, values: Sequence[float | None]) -> "Spread":
+    def of(cls, values: Sequence[float | None]) -> Spread:
         known = [value for value in values if value is not None]
         mean = fmean(known) if known else None
         return cls(mean, stdev(known) if len(known) > 1 else None, len(known))
@@ -60,7 +60,7 @@ class ScoreSpread:
     dice: Spread
 
     @classmethod
-    def of(cls, scores: Sequence[Score]) -> "ScoreSpread":
+    def of(cls, scores: Sequence[Score]) -> ScoreSpread:
         return cls(Spread.of([s.iou for s in scores]), Spread.of([s.dice for s in scores]))
 
 

@@ -16,7 +16,7 @@ class Roc:
     auc: float
 
     @classmethod
-    def of(cls, counts: Integers) -> "Roc | None":
+    def of(cls, counts: Integers) -> Roc | None:
         """From the sum of `tally`s. None unless the truth has both the class and another."""
         if not counts.sum(axis=1).all():
             return None

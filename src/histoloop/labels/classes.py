@@ -7,7 +7,6 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeAlias
 
 from histoloop.errors import HistoloopError, some
 from histoloop.files import PathLike
@@ -43,7 +42,7 @@ _NAME_COLUMNS = ("name", "class_name", "class", "label")
 _VALUE_COLUMNS = ("value", "class_value", "mask_value", "pixel_value", "gt_code")
 _COLOR_COLUMNS = ("color", "colour", "rgb")
 
-_Listed: TypeAlias = tuple[Row, str, int | None, str]
+type _Listed = tuple[Row, str, int | None, str]
 
 
 @dataclass(frozen=True)

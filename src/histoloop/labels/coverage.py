@@ -5,7 +5,6 @@ grid lines, and each piece adds the signed area to its right, as font rasteriser
 """
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 from shapely import Polygon
@@ -13,7 +12,7 @@ from shapely import Polygon
 from histoloop.geometry import Doubles, Floats, Grid, Integers, overlapping
 from histoloop.labels.patches import Patch, Polygons, Rings
 
-_Ends: TypeAlias = list[Doubles]  # One coordinate of segments' starts, and of their ends.
+type _Ends = list[Doubles]  # One coordinate of segments' starts, and of their ends.
 
 # So that the steps that a patch keeps take at most twice the memory of its points.
 _KEPT_GRIDS, _KEPT_STEPS_A_POINT = 16, 2

@@ -44,5 +44,5 @@ def solid_parts(polygon: Polygon) -> list[Polygon]:
     cut = np.sort(bounds[:, axis] + bounds[:, axis + 2])[holes // 2] / 2
     halves = np.array([[left - 1, top - 1, right + 1, bottom + 1]] * 2)
     halves[0, axis + 2] = halves[1, axis] = cut
-    parts, _ = polygons_of(list(shapely.intersection(polygon, shapely.box(*halves.T))))
+    parts, _ = polygons_of([polygon & shapely.box(x0, y0, x1, y1) for x0, y0, x1, y1 in halves])
     return [solid for part in parts for solid in solid_parts(part)]

@@ -5,14 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 from histoloop.errors import HistoloopError, LabelFileError, some
 from histoloop.labels.classes import AVOID, ERASED, MARKS, SKIP, UNSURE, TissueClass, name_key
 
 # What may say a shape's class, likeliest first: its own text, say, then its layer's name.
-Names: TypeAlias = tuple[str, ...]
-_Items: TypeAlias = tuple[str | int, ...]
+type Names = tuple[str, ...]
+type _Items = tuple[str | int, ...]
 
 # QuPath's class for frames. A name that ends in * is left out of its own training too.
 FRAME = "Region*"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -13,7 +13,7 @@ from shapely.geometry.base import BaseGeometry
 
 from histoloop.geometry import Doubles, Grid, Integers
 
-Geometries: TypeAlias = NDArray[np.object_]
+type Geometries = NDArray[np.object_]
 
 _MOST_POINTS = 20_000
 
@@ -72,7 +72,7 @@ class Polygons(list[Polygon]):
             self.patches.append(patch)
 
     @classmethod
-    def of(cls, polygons: Iterable[Polygon]) -> "Polygons":
+    def of(cls, polygons: Iterable[Polygon]) -> Polygons:
         return polygons if isinstance(polygons, Polygons) else cls(polygons)
 
     @property

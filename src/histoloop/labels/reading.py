@@ -134,4 +134,4 @@ def on_slide(shapes: Sequence[Shape], slide: Slide) -> tuple[list[Shape], int]:
     cut = shapely.intersection(whole[crossing], frame)
     pieces, sources = replaced(whole, crossing, cut)
     outside = int((shapely.area(cut) < shapely.area(whole[crossing]) / 2).sum())
-    return list(map(Shape, meanings[sources].tolist(), pieces)), outside
+    return list(map(Shape, meanings[sources].tolist(), pieces, strict=True)), outside

@@ -6,7 +6,7 @@ or y, and side `2n + 1` runs back.
 """
 
 from array import array
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from histoloop.geometry import Integers
 
-Indices: TypeAlias = NDArray[np.int32]
+type Indices = NDArray[np.int32]
 
 
 class _Rings(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -14,9 +14,9 @@ from histoloop.labels.classes import ERASED
 from histoloop.labels.patches import Geometries, Polygons, array_of
 
 # Polygons that do not overlap, by class id or mark.
-Layer: TypeAlias = dict[int, list[Polygon]]
+type Layer = dict[int, list[Polygon]]
 # For some polygons, by index, the indices of those that lie over them.
-Covers: TypeAlias = dict[int, list[int]]
+type Covers = dict[int, list[int]]
 
 # In pixels. Cutting along an edge whose crossings were rounded leaves pieces far thinner than this.
 _SLIVER = 1e-6
@@ -181,7 +181,7 @@ def near(layer: Layer, box: Box) -> Geometries:
 def shapes_beside(layer: Layer, shapes: Sequence[Shape]) -> list[Shape]:
     polygons, meanings = arrays_of(layer)
     some = beside(polygons, array_of(shape.geometry for shape in shapes))
-    return list(map(Shape, meanings[some].tolist(), polygons[some]))
+    return list(map(Shape, meanings[some].tolist(), polygons[some], strict=True))
 
 
 def area_of(polygons: Sequence[BaseGeometry]) -> float:

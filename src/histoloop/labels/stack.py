@@ -36,7 +36,7 @@ class Stack:
     def layer(self) -> Layer:
         return by_meaning(self.pieces, self.meanings[self.owners])
 
-    def changed(self, kept: int, polygons: Geometries, meanings: Integers) -> "Stack":
+    def changed(self, kept: int, polygons: Geometries, meanings: Integers) -> Stack:
         """Its lowest `kept` polygons, with these painted over them."""
         below, gone = self.polygons[:kept], self.polygons[kept:]
         everything = np.concatenate([below, polygons])
@@ -55,7 +55,7 @@ class Stack:
             self.unsaved + len(gone) + len(polygons),
         )
 
-    def saved(self, path: Path) -> "Stack":
+    def saved(self, path: Path) -> Stack:
         """The file holds only the pieces of cut polygons, and is written once many have changed."""
         if self.unsaved < _WORTH_SAVING:
             return self
@@ -74,7 +74,7 @@ class Stack:
         return replace(self, unsaved=0)
 
     @classmethod
-    def of(cls, polygons: Geometries, meanings: Integers, path: Path) -> "Stack":
+    def of(cls, polygons: Geometries, meanings: Integers, path: Path) -> Stack:
         """It starts from the stack saved at `path`, as far up as that had the same polygons."""
         if not (content := read_sealed(path)):
             nothing = polygons[:0], meanings[:0]

@@ -27,7 +27,7 @@ class Skills:
     confusions: Doubles  # (readers, true class, class given)
 
     @classmethod
-    def of(cls, tally: Tally) -> "Skills | None":
+    def of(cls, tally: Tally) -> Skills | None:
         enough = (tally.classes > 0).sum(axis=1) >= _LEAST_READERS
         if not enough.any():
             return None

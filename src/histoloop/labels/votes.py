@@ -23,7 +23,7 @@ class Votes:
     alone: tuple[Geometries, Integers]  # What no other reader's labels touch, and its meanings.
 
     @classmethod
-    def of(cls, layers: Mapping[str, Layer]) -> "Votes":
+    def of(cls, layers: Mapping[str, Layer]) -> Votes:
         own = [arrays_of(layer) for layer in layers.values()]
         polygons, given = map(np.concatenate, zip(arrays_of({}), *own, strict=True))
         counts = [len(each) for each, _ in own]
@@ -65,7 +65,7 @@ class Tally(NamedTuple):
     areas: Doubles
 
     @classmethod
-    def of(cls, slides: Iterable[tuple[Votes, float]]) -> "Tally":
+    def of(cls, slides: Iterable[tuple[Votes, float]]) -> Tally:
         """Each slide comes with the area of one of its pixels."""
         shared = [(votes, pixel) for votes, pixel in slides if votes.compared.any()]
         readers = sorted({reader for votes, _ in shared for reader in votes.readers})

@@ -83,7 +83,7 @@ class Map:
         # Whether the slide is unlike those that the model's labels came from.
         self.is_unfamiliar = area is None and predictor.is_unfamiliar(tissue)
 
-    def cleaned(self, smallest_island_um2: float = 0, smallest_hole_um2: float = 0) -> "Map":
+    def cleaned(self, smallest_island_um2: float = 0, smallest_hole_um2: float = 0) -> Map:
         """The map less the model's smaller islands and holes. Readers' labels stay as they are."""
         cleaned = copy(self)
         if clean_up := CleanUp(smallest_island_um2, smallest_hole_um2):

@@ -4,13 +4,11 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Concatenate, ParamSpec
+from typing import Concatenate
 
 from histoloop.errors import HistoloopError, OutputError
 from histoloop.files import PathLike, file_digest, replacing
 from histoloop.slides.discovery import OUTPUT_RECORD, written_by_histoloop
-
-P = ParamSpec("P")
 
 # On Windows, two threads that append to one file may write over each other.
 _recording = threading.Lock()
@@ -54,7 +52,7 @@ class OutputFolder:
             cause = "has changed since histoloop wrote it" if name in self._written else "exists"
             raise OutputError(f"{path} {cause}.\nMove it, or pass --overwrite to replace it.")
 
-    def write(
+    def write[**P](
         self,
         name: str,
         write: Callable[Concatenate[Path, P], object],

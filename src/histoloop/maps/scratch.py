@@ -5,7 +5,7 @@ import mmap
 import weakref
 from contextlib import suppress
 from tempfile import TemporaryFile, gettempdir
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Scratch:
         return np.frombuffer(mmap.mmap(self._file.fileno(), 0), np.uint8).reshape(self.shape)
 
 
-Stored: TypeAlias = Bytes | Scratch
+type Stored = Bytes | Scratch
 
 
 def stored_zeros(*shape: int) -> Stored:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -33,14 +33,14 @@ class _OwnGuide(NamedTuple):
     tones: Stored
 
     @classmethod
-    def of(cls, preview: Preview) -> "_OwnGuide":
+    def of(cls, preview: Preview) -> _OwnGuide:
         tones = stored_zeros(*preview.grid.shape)
         for strip in preview.grid.strips():
             tones[strip] = preview.tones[strip]
         return cls(preview.grid, tones)
 
 
-Guide: TypeAlias = Preview | _OwnGuide
+type Guide = Preview | _OwnGuide
 
 
 @dataclass(frozen=True)
@@ -85,9 +85,9 @@ class Stitched:
         window = self.grid.window(grid, _margin(self.guide))
         winners, cells = self.winners[window], self.grid[window]
         if (winners == winners[0, 0]).all():
-            return np.uint8(winners[0, 0])
+            return np.uint8(int(winners[0, 0]))
         planes = self.planes[:, window[0], window[1]]
-        likely = planes.max(axis=(1, 2)) >= min(_NEGLIGIBLE / len(planes), planes.max())
+        likely = planes.max(axis=(1, 2)) >= min(_NEGLIGIBLE / len(planes), float(planes.max()))
         classes, fields, on = self.class_values[likely], list(planes[likely].astype("f4")), cells
         if self.guide and grid.step_x < _COARSEST_GUIDED * self.guide.grid.step_x:
             fields, on = _along_edges(fields, cells, self.guide, grid)

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from histoloop.errors import HistoloopError
 from histoloop.geometry import Bytes, Doubles, Flags, Floats, Grid
 from histoloop.slides.slide import Slide
 
-Triple: TypeAlias = tuple[float, float, float]
+type Triple = tuple[float, float, float]
 
 # A slide whose own pixels, or whole blocks of them, are this near the scale is not resampled.
 SCALE_TOLERANCE = 0.02

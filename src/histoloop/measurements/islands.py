@@ -55,7 +55,7 @@ class _Contacts(NamedTuple):
     lengths: Doubles
 
     @classmethod
-    def summed(cls, parts: Iterable["_Contacts"]) -> "_Contacts":
+    def summed(cls, parts: Iterable[_Contacts]) -> _Contacts:
         pieces, values, lengths = map(np.concatenate, zip(*parts, strict=True))
         pairs, pair = np.unique(pieces * 256 + values, return_inverse=True)
         return cls(pairs // 256, pairs % 256, np.bincount(pair, lengths).astype(float))

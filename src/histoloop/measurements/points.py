@@ -2,7 +2,6 @@
 
 from array import array
 from collections import defaultdict
-from typing import TypeAlias
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from histoloop.errors import HistoloopError
 from histoloop.geometry import Floats
 
 # Level-0 (n, 2), by the file's name for their kind, such as "lymphocyte", or "" if it has none.
-Points: TypeAlias = dict[str, Floats]
+type Points = dict[str, Floats]
 
 MOST_BYTES = 2_000_000_000
 MOST_KINDS = 100

@@ -1,7 +1,6 @@
 """A slide's measurements as rows of the tables. None is a blank: nothing was there to measure."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from histoloop.measurements.dab import Dab
 from histoloop.measurements.slide import SlideMeasures
 from histoloop.measurements.subject import Subject
 
-Cells: TypeAlias = dict[str, str | int | float | None]
+type Cells = dict[str, str | int | float | None]
 
 _SUMMARIES: dict[str, Callable[[Doubles], np.floating]] = {
     "mean": np.mean,

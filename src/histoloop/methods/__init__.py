@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 from numpy.typing import NDArray
 
@@ -19,16 +19,15 @@ DEFAULT_METHOD = "frozen"
 METHODS = {name: f"{__name__}.{name}" for name in ("frozen", "fixmatch", "unet", "fcn")}
 
 # A method that uses features is given `EmbeddedSlide`s.
-S = TypeVar("S", bound=TissueSlide)
 
 
-class Example(NamedTuple, Generic[S]):
+class Example[S: TissueSlide](NamedTuple):
     slide: S
     labels: Layer
 
 
 @dataclass(frozen=True)
-class Training(Generic[S]):
+class Training[S: TissueSlide]:
     """All that a method may learn from. Test slides and audit labels never reach it."""
 
     examples: Sequence[Example[S]]
@@ -64,7 +63,7 @@ class Predictor(Protocol):
         """True if it can tell that the slide is unlike those that it learnt from."""
         ...
 
-    def on(self, device: str) -> "Predictor":
+    def on(self, device: str) -> Predictor:
         """Itself, computing on this device."""
         ...
 

@@ -23,7 +23,7 @@ class Cells(NamedTuple):
     slides: Integers  # (n,): which example each came from.
     by_reader: Flags  # (n,): false for bare glass that nobody labelled.
 
-    def take(self, which: Integers | Flags) -> "Cells":
+    def take(self, which: Integers | Flags) -> Cells:
         return Cells(
             self.features[which], self.targets[which], self.slides[which], self.by_reader[which]
         )

@@ -43,7 +43,7 @@ class FrozenPredictor:
     def cells(self, slide: EmbeddedSlide) -> Grid:
         return slide.grid
 
-    def on(self, device: str) -> "FrozenPredictor":
+    def on(self, device: str) -> FrozenPredictor:
         return self
 
     def probabilities(self, slide: EmbeddedSlide, area: Box | Grid) -> Probabilities:

@@ -58,7 +58,7 @@ def score_audit(workspace: Workspace, model: Model) -> Audit | None:
     return judge(tallies, labels.classes, sample)
 
 
-def region_outcomes(truth: Raster, slide_map: "Map", box: Box) -> Doubles:
+def region_outcomes(truth: Raster, slide_map: Map, box: Box) -> Doubles:
     """In mm², so that a slide's pixel size gives it no more say."""
     grid = Grid.about(box, truth.grid.step_x)
     counts = outcomes(confusion(truth, slide_map, grid), slide_map.classes)

@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import Any, TypeAlias
+from typing import Any
 
 from histoloop.errors import HistoloopError
 from histoloop.progress import Advance, part_of, progress
-from histoloop.project.tasks import Needs, Outcome, R, Task
+from histoloop.project.tasks import Needs, Outcome, Task
 
 # It yields each task's index and outcome as it ends.
-Workers: TypeAlias = Callable[
-    [Sequence[Task[Any]], Needs, Advance], Generator[tuple[int, Outcome[Any]], None, None]
-]
+type Workers = Callable[[Sequence[Task[Any]], Needs, Advance], Generator[tuple[int, Outcome[Any]]]]
 
 
 @contextmanager
@@ -31,7 +29,7 @@ def workers_at(cluster: str | None) -> Iterator[Workers]:
         yield workers
 
 
-def run_batch(
+def run_batch[R](
     workers: Workers,
     description: str,
     tasks: Sequence[Task[R]],
@@ -53,8 +51,8 @@ def run_batch(
     return results, [failure for outcome in ordered for failure in outcome.failures]
 
 
-def _here(
+def _here[R](
     tasks: Sequence[Task[R]], needs: Needs, advance: Advance
-) -> Generator[tuple[int, Outcome[R]], None, None]:
+) -> Generator[tuple[int, Outcome[R]]]:
     for index, task in enumerate(tasks):
         yield index, task.attempt(needs.folder, part_of(advance, task.weight))

@@ -33,7 +33,7 @@ class Database:
         self.path, self._commits = path, 0
 
     @classmethod
-    def create(cls, path: Path, tables: Path = _SCHEMA) -> "Database":
+    def create(cls, path: Path, tables: Path = _SCHEMA) -> Database:
         path.touch()
         database, schema = cls(path), tables.read_text("utf-8")
         with database._connection() as connection:

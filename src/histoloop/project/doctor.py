@@ -1,7 +1,5 @@
 """Checking the machine and a project's slides before hours are spent on them."""
 
-from __future__ import annotations
-
 import shutil
 import tempfile
 from pathlib import Path

@@ -205,7 +205,7 @@ def _warn_of_placing(
     except SlideError:  # The labels are safe, and whatever next needs the slide says what is wrong.
         return
     shares = Outline(*tissue).shares(glass.grid)
-    if (missed := shares[glass.bare].sum() / max(shares.sum(), 1e-9)) > 0.25:
+    if (missed := shares[glass.bare].sum() / max(float(shares.sum()), 1e-9)) > 0.25:
         log.warning(
             "%.0f%% of the tissue labelled in %s lies on what looks like bare glass. If it was "
             "drawn on another slide or scale, %s. If the tissue is very pale, "

@@ -43,7 +43,7 @@ class LabelLog:
         self._claimed: tuple[object, list[Edit]] = None, []  # Renaming them all again is slow.
         self.layering = Layering(self.shapes, cache / "labels")
 
-    def snapshot(self, position: int | None = None) -> "Labels":
+    def snapshot(self, position: int | None = None) -> Labels:
         """The labels now, or as they were when the log was `position` edits long."""
         known = len(self._edits)  # The log only grows, so only its end is read.
         rows = self._database.query(
@@ -109,7 +109,9 @@ class LabelLog:
         statement = "SELECT meaning, wkb FROM shapes WHERE edit = ? ORDER BY number"
         rows = self._database.query_each(statement, [edit.id for edit in edits])
         geometries = shapely.from_wkb(np.array([row[1] for row in rows], object))
-        return list(map(Shape, (merged.get(row[0], row[0]) for row in rows), geometries))
+        return list(
+            map(Shape, (merged.get(row[0], row[0]) for row in rows), geometries, strict=True)
+        )
 
 
 class Labels:
@@ -141,7 +143,7 @@ class Labels:
         self._skills: dict[str, Skills | None] = {}
         self._of_reader: dict[str, Labels] = {}
 
-    def of(self, reader: str) -> "Labels":
+    def of(self, reader: str) -> Labels:
         """As if nobody else had labelled, and nothing had been settled."""
         if reader not in self._of_reader:
             own, name = copy(self), self.reader(reader)

@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import eq
 from pathlib import Path
 from threading import RLock
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -29,8 +29,6 @@ from histoloop.labels.stack import Stack, read_sealed, write_sealed
 from histoloop.labels.staple import Skills
 from histoloop.labels.updates import added, in_painting_order
 from histoloop.labels.votes import Votes
-
-T = TypeVar("T")
 
 _REMEMBERED = 4  # A slide is asked for with and without its audit labels and accepted maps.
 
@@ -128,7 +126,7 @@ class Layering:
         """Threads that want the same thing wait for the first to make it. Others do not wait."""
         return self._locks.setdefault(slot, RLock())
 
-    def _remembered(self, slot: object, key: object, make: Callable[[], T]) -> T:
+    def _remembered[T](self, slot: object, key: object, make: Callable[[], T]) -> T:
         with self._lock(slot):
             recent = self._recent.get(slot, [])
             found = next((pair for pair in recent if pair[0] == key), None) or (key, make())
@@ -149,7 +147,7 @@ def _kept(path: Path, key: str, make: Callable[[], list[Shape]]) -> list[Shape]:
 
 def _shared(these: Sequence[str], those: Sequence[str]) -> int:
     """For how long the two are the same."""
-    return [*map(eq, these, those), False].index(False)
+    return [*map(eq, these, those, strict=False), False].index(False)
 
 
 def _outside(shapes: Sequence[Shape], boxes: Sequence[Box]) -> list[Shape]:

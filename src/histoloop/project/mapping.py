@@ -54,7 +54,7 @@ def job_for(
 ) -> Job:
     """Labels override the model, except in a map that is `for_scoring`."""
 
-    def make(advance: Advance) -> "Map":
+    def make(advance: Advance) -> Map:
         slide = seen_by(workspace, model, entry, labels)
         reading = reading_of(labels, None if for_scoring else entry)
         return model.map_of(slide, device or workspace.settings.device, advance, reading, area)
@@ -76,7 +76,7 @@ def batch_job(
     target: Entry | Slide,
     labels: Labels,
     device: str | None,
-    reading: "Reading",
+    reading: Reading,
     shortcut: bool = False,
 ) -> Job:
     """A job with no tie to the database. `target` is a slide of the project, or any other.
@@ -93,8 +93,8 @@ def batch_job(
 
 
 def _map(
-    model: Model, sight: Sight, device: str, reading: "Reading", shortcut: bool, advance: Advance
-) -> "Map":
+    model: Model, sight: Sight, device: str, reading: Reading, shortcut: bool, advance: Advance
+) -> Map:
     make = model.map_by_shortcut if shortcut else model.map_of
     return make(sight.open(model.space), device, advance, reading)
 
@@ -103,7 +103,7 @@ def _skips_glass(workspace: Workspace, model: Model) -> bool:
     return model.card.skip_glass and workspace.settings.skip_glass
 
 
-def reading_of(labels: Labels, entry: Entry | None) -> "Reading":
+def reading_of(labels: Labels, entry: Entry | None) -> Reading:
     from histoloop.maps.map import Reading
 
     return Reading(labels.classes, labels.merges, labels.on(entry, tuple(Purpose)) if entry else {})

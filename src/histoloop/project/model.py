@@ -69,7 +69,7 @@ class Model:
         return [name for name, mm2 in self.card.labelled_mm2.items() if not mm2]
 
     @classmethod
-    def load(cls, path: PathLike) -> "Model":
+    def load(cls, path: PathLike) -> Model:
         with _opened(Path(path)) as (card, file):
             arrays: dict[str, NDArray[Any]] = {k: file.get_tensor(k) for k in file.keys()}  # noqa: SIM118
             space = FeatureSpace.from_saved(card.features, arrays) if card.features else None
@@ -95,7 +95,7 @@ class Model:
         slide_um_per_px: float | None = None,
         device: str = "auto",
         shortcut: bool = True,
-    ) -> "Map":
+    ) -> Map:
         """Map any slide. `slide_um_per_px` is for a file that lacks a plausible pixel size.
 
         Without the `shortcut`, plain tissue too goes through the whole encoder.
@@ -138,9 +138,9 @@ class Model:
         slide: TissueSlide,
         device: str,
         advance: Advance,
-        reading: "Reading | None" = None,
+        reading: Reading | None = None,
         area: Box | None = None,
-    ) -> "Map":
+    ) -> Map:
         """Map a slide, or only an area of it. The calls to `advance` add up to 1."""
         from histoloop.maps.map import Map
 
@@ -150,8 +150,8 @@ class Model:
         return Map(slide, self.predictor.on(device), self.card, advance, reading, area)
 
     def map_by_shortcut(
-        self, slide: TissueSlide, device: str, advance: Advance, reading: "Reading | None" = None
-    ) -> "Map":
+        self, slide: TissueSlide, device: str, advance: Advance, reading: Reading | None = None
+    ) -> Map:
         """Like `map_of`, for a slide whose features no other model will need."""
         from histoloop.methods.frozen import FrozenPredictor
         from histoloop.methods.shortcut import embed_for
@@ -166,7 +166,7 @@ class Model:
             log.info("A shallow look settled %.0f%% of %s.", 100 * share, slide.slide.name)
         return slide_map
 
-    def _map_alone(self, slide: Slide, device: str, shortcut: bool, advance: Advance) -> "Map":
+    def _map_alone(self, slide: Slide, device: str, shortcut: bool, advance: Advance) -> Map:
         # With no project there is nowhere that features of a patient's slide should stay.
         with _scratch() as cache:
             seen = self.view(slide, cache, self.card.skip_glass)
@@ -202,7 +202,7 @@ def _opened(path: Path) -> Iterator[tuple[Card, Any]]:
                     f"{path.name} was saved by a newer histoloop.\nUpgrade histoloop to use it."
                 )
             yield Card.model_validate(saved), file
-    except (safetensors.SafetensorError, ValueError, KeyError, TypeError):
+    except safetensors.SafetensorError, ValueError, KeyError, TypeError:
         raise HistoloopError(
             f"{path.name} is not a histoloop model, or is damaged.\n"
             "Write it again with `histoloop export PROJECT --model FILE`."

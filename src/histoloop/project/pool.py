@@ -101,7 +101,7 @@ def draw_pool(
     # Twice a slide's share, so that slides with much tissue can make up for those with little.
     most = 2 * -(-_POOL_SIZE // len(drawn))
     parts = []
-    for index in drawn:
+    for index in drawn.tolist():
         found = candidates(slides[index], region_um)
         free = rng.permutation(np.flatnonzero(_free(found[0], views[index].taken)))[:most]
         parts.append((np.arange(len(free)), np.full(len(free), index), *(c[free] for c in found)))

@@ -74,7 +74,7 @@ class Project:
         return f"Project({str(self.folder)!r})"
 
     @classmethod
-    def open(cls, folder: PathLike) -> "Project":
+    def open(cls, folder: PathLike) -> Project:
         return cls(folder)
 
     @classmethod
@@ -93,7 +93,7 @@ class Project:
         seed: int = 0,
         skip_glass: bool = True,
         glass_class: str | None = None,
-    ) -> "Project":
+    ) -> Project:
         """Make a project from slide files, folders or CSV lists.
 
         `slide_um_per_px` fills in pixel sizes that files lack. `um_per_px` is the scale at which
@@ -400,7 +400,7 @@ class Project:
     def unpin(self) -> None:
         rounds.pin(self._workspace, None)
 
-    def map(self, slide: str, *, round: int | None = None) -> "Map":
+    def map(self, slide: str, *, round: int | None = None) -> Map:
         """The map of one of the project's slides. Its labels override the model."""
         workspace, entry = self._workspace, self._entry(slide)
         job = job_for(workspace, self.model(round), entry, workspace.log.snapshot())
@@ -447,7 +447,7 @@ class Project:
         smallest_hole_um2: float = 0,
         overwrite: bool = False,
         cluster: str | None = None,
-    ) -> "Measured":
+    ) -> Measured:
         """One table by slide and class. `out` is a folder, or a .csv or .xlsx file.
 
         `dab` adds the DAB-positive fraction, and `preview` only draws it. `points` are files of
@@ -523,7 +523,7 @@ class Project:
         mapping: Mapping[str, str] | None = None,
         out: PathLike | None = None,
         overwrite: bool = False,
-    ) -> "Study":
+    ) -> Study:
         """Play the reader from the truth, leaving the project's own labels and rounds untouched.
 
         Every method is run with every strategy: by default the project's, and random. All runs

@@ -80,7 +80,7 @@ class Recorder:
         counts, maps = np.zeros((len(classes), 2, 256), np.int64), dict[int, str]()
         first_run = all(p.seed == place[0] for p in self.study.points if p.arm == arm)
 
-        def visit(entry: Entry, truth: Raster, slide_map: "Map") -> None:
+        def visit(entry: Entry, truth: Raster, slide_map: Map) -> None:
             for grid, true_values in labelled_strips(truth):
                 for index, wanted in enumerate(classes):
                     counts[index] += tally(

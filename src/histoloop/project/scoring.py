@@ -66,7 +66,7 @@ def evaluate(
     model: Model,
     truth: Truth,
     tests: list[Entry],
-    visit: Callable[[Entry, Raster, "Map"], None] | None = None,
+    visit: Callable[[Entry, Raster, Map], None] | None = None,
 ) -> Evaluation:
     """`visit` is shown each slide's truth and map, which may have taken long to make."""
     refuse_leaked(model.card.fitted_on, workspace.catalog.all())

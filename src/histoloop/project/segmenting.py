@@ -28,7 +28,7 @@ _EMBEDDING_SHARE = 0.8
 
 class Job(NamedTuple):
     slide: Slide
-    make: Callable[[Advance], "Map"]  # Its calls to advance add up to 1.
+    make: Callable[[Advance], Map]  # Its calls to advance add up to 1.
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ def reveal_patches(
 def some_slides(entries: Sequence[Entry], most: int, rng: np.random.Generator) -> list[Entry]:
     """Random slides, taken from each group in turn."""
     groups = defaultdict(list)
-    for index in rng.permutation(len(entries)):
+    for index in rng.permutation(len(entries)).tolist():
         groups[entries[index].group].append(entries[index])
     return [entry for turn in zip_longest(*groups.values()) for entry in turn if entry][:most]
 

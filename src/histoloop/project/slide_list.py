@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from histoloop.errors import HistoloopError, some
 from histoloop.files import PathLike
@@ -18,8 +18,8 @@ from histoloop.tables import TABLE_ENDINGS, Row, read_table
 
 log = logging.getLogger(__name__)
 
-Split: TypeAlias = Literal["train", "test"]
-Sources: TypeAlias = PathLike | Sequence[PathLike]
+type Split = Literal["train", "test"]
+type Sources = PathLike | Sequence[PathLike]
 
 SPLITS: dict[str, Split] = {"train": "train", "test": "test"}
 _COLUMNS = ("path", "patient", "split", "um_per_px", "group", "site", "scene", "slide_name")

@@ -34,7 +34,7 @@ class Subjects:
     clean_up: CleanUp
     device: str | None
 
-    def of(self, entry: Entry) -> "SubjectPlan":
+    def of(self, entry: Entry) -> SubjectPlan:
         workspace, labels, settings = self.workspace, self.labels, self.workspace.settings
         layer, job = labels.on(entry, tuple(Purpose)), None
         if self.model:

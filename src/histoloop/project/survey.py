@@ -82,7 +82,9 @@ class Survey:
             skipped += [(index, r.box) for r in own if r.skipped]
 
         def sampled(places: Sequence[tuple[int, Box]]) -> Pool:
-            some = [places[i] for i in np.sort(rng.permutation(len(places))[:_MOST_COVERED])]
+            some = [
+                places[i] for i in sorted(rng.permutation(len(places))[:_MOST_COVERED].tolist())
+            ]
             on_tissue = [
                 (i, box)
                 for i, box in some

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 from histoloop.encoders.space import FeatureSpace
 from histoloop.errors import BatchError, OutputError, SlideError
 from histoloop.maps.outputs import OutputFolder
 from histoloop.progress import Advance
 from histoloop.slides.slide import Slide
-
-R = TypeVar("R")
 
 
 class Needs(NamedTuple):
@@ -21,12 +19,12 @@ class Needs(NamedTuple):
     space: FeatureSpace | None
 
 
-class Outcome(NamedTuple, Generic[R]):
+class Outcome[R](NamedTuple):
     result: R | None
     failures: list[str]
 
 
-class Task(NamedTuple, Generic[R]):
+class Task[R](NamedTuple):
     slide: Slide
     # It is given the output folder, and its calls to advance add up to 1. It may be pickled, which
     # a database cannot be. To fail in part, it raises a BatchError that has its result.

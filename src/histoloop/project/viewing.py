@@ -113,7 +113,7 @@ class Viewer:
             predictor = for_picture(predictor, slide, grid)
         return Map(slide, predictor, model.card, lambda share: None, reading, area)
 
-    def _drawn(self, labels: Labels, entry: Entry) -> "_Drawn":
+    def _drawn(self, labels: Labels, entry: Entry) -> _Drawn:
         with self._lock:
             key = entry, labels.revision(entry), tuple(labels.classes)
             drawn = self._drawings.pop(key, None)

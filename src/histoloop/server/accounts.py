@@ -72,7 +72,7 @@ class Accounts:
         self._known: tuple[object, dict[int, Account]] = None, {}
 
     @classmethod
-    def begin(cls, workspace: Workspace, owner: str) -> "Accounts":
+    def begin(cls, workspace: Workspace, owner: str) -> Accounts:
         """Share a project. Work that has no reader's name becomes its first owner's."""
         if not (path := workspace.folder / SHARING_FILE).exists():
             name, claim = workspace.log.snapshot().reader(_checked(owner)), new_id()

@@ -23,12 +23,12 @@ class Address:
     secret: str = field(default_factory=lambda: secrets.token_urlsafe(32), repr=False)
 
     @classmethod
-    def last(cls, project: Path) -> "Address":
+    def last(cls, project: Path) -> Address:
         record = record_of(project)
         saved = json.loads(record.read_bytes()) if record.exists() else {}
         return cls(**{name: saved[name] for name in cls.__dataclass_fields__ if name in saved})
 
-    def at(self, listener: socket.socket, host: str, url: str | None) -> "Address":
+    def at(self, listener: socket.socket, host: str, url: str | None) -> Address:
         address, port = listener.getsockname()[:2]
         shown = f"[{host}]" if ":" in host else host
         shown = socket.gethostname() if ip_address(address).is_unspecified else shown

@@ -2,14 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from fastapi.concurrency import run_in_threadpool
 
 from histoloop.parallel import core_count
-
-T = TypeVar("T")
 
 _TURN_SECONDS = 1
 
@@ -21,7 +18,7 @@ class DecoderTurns:
         self._turns = asyncio.Semaphore(core_count() + 1)
         self._by_slide = WeakValueDictionary[int, asyncio.Semaphore]()
 
-    async def take(self, slide: int, read: Callable[[], T]) -> T:
+    async def take[T](self, slide: int, read: Callable[[], T]) -> T:
         async with self._by_slide.setdefault(slide, asyncio.Semaphore(min(core_count(), 7) + 1)):
             async with self._turns:
                 reading = asyncio.ensure_future(run_in_threadpool(read))

@@ -68,7 +68,7 @@ def olympus_folder(path: Path) -> Path:
     return path.with_name(f"_{path.stem}_")
 
 
-def open_tiff(path: Path, ome_xml: str | None = None) -> "TiffFile":
+def open_tiff(path: Path, ome_xml: str | None = None) -> TiffFile:
     from tifffile import TiffFile
 
     # As Micro-Manager's, it would draw in still other files.

@@ -21,7 +21,7 @@ from histoloop.errors import SlideError
 MEMORY_LIMIT = "HISTOLOOP_DECODER_BYTES"
 
 # Last in, first out: the decoder that was just used has the slide open.
-_idle: LifoQueue["_Decoder"] = LifoQueue()
+_idle: LifoQueue[_Decoder] = LifoQueue()
 
 
 def decode(function: str, path: Path, *arguments: object, seconds: float) -> Any:
@@ -32,7 +32,7 @@ def decode(function: str, path: Path, *arguments: object, seconds: float) -> Any
         decoder = _Decoder()
     try:
         answer = decoder.ask((function, path, *arguments), seconds)
-    except (EOFError, OSError, pickle.UnpicklingError):
+    except EOFError, OSError, pickle.UnpicklingError:
         decoder.stop()
         raise SlideError(
             f"{path.name} crashed its decoder, or kept it busy for over {seconds:.0f} s.\n"

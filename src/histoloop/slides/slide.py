@@ -39,7 +39,7 @@ class Scan:
     scene: int = 0  # From 1, in a file with several.
 
     @classmethod
-    def of(cls, path: Path, scene: int = 0) -> "Scan":
+    def of(cls, path: Path, scene: int = 0) -> Scan:
         scan: Scan = decode("describe", path, scene, seconds=_PATIENCE_SECONDS)
         return scan
 
@@ -61,7 +61,7 @@ class Slide:
     @classmethod
     def open(
         cls, path: PathLike, um_per_px: float | None = None, scene: int | None = None
-    ) -> "Slide":
+    ) -> Slide:
         """Open a slide's file, or a DICOM slide's folder.
 
         `um_per_px` is used only where the file's own is missing or implausible. A file with

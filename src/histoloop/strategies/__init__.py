@@ -1,7 +1,6 @@
 """Strategies choose regions to label. A new one is a file here and a line in `STRATEGIES`."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from histoloop.strategies.random import random_regions
 from histoloop.strategies.view import CohortView, Pick
 
 # Up to n regions that overlap neither each other nor any slide's `taken`.
-Strategy: TypeAlias = Callable[[CohortView, int, np.random.Generator], list[Pick]]
+type Strategy = Callable[[CohortView, int, np.random.Generator], list[Pick]]
 
 DEFAULT_STRATEGY = "coverage"
 STRATEGIES: dict[str, Strategy] = {

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from histoloop.geometry import Doubles, Floats, squared_distances
+from histoloop.geometry import Doubles, Floats, Integers, squared_distances
 from histoloop.strategies.information import Information
 from histoloop.strategies.view import CohortView, Pick
 
@@ -103,6 +103,6 @@ class _Cover:
         self._covered = np.maximum(self._covered, self._likeness[index])
 
 
-def _reluctance(visits: Doubles) -> Doubles:
+def _reluctance(visits: Doubles | Integers) -> Doubles:
     factors: Doubles = _REVISIT ** np.minimum(visits - visits.min(), _MOST_REVISITS)
     return factors

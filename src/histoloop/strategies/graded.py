@@ -20,7 +20,7 @@ def graded(cohort: CohortView, n: int, rng: np.random.Generator) -> list[Pick]:
             "`histoloop grade PROJECT --out DIR` writes the maps, and a sheet for their grades."
         )
     # Grades are coarse, so ties are common. They are broken at random.
-    shuffled = [cohort.graded[index] for index in rng.permutation(len(cohort.graded))]
+    shuffled = [cohort.graded[index] for index in rng.permutation(len(cohort.graded)).tolist()]
     picks: list[Pick] = []
     for slide, box, grades in sorted(shuffled, key=lambda each: mean_grade(each.grades)):
         if len(picks) < n and not any(p.slide == slide and p.box.overlaps(box) for p in picks):

@@ -32,7 +32,8 @@ def least_confidence(cohort: CohortView, n: int, rng: np.random.Generator) -> li
 def _among_pool(cohort: CohortView, model: ModelView, n: int) -> list[tuple[int, Box]]:
     pool, found = cohort.pool, list[tuple[int, Box]]()
     free = np.ones(len(pool), bool)
-    for index in np.argsort(model.rate(pool, lambda p: _confidence(p).mean()), kind="stable"):
+    ratings = model.rate(pool, lambda p: float(_confidence(p).mean()))
+    for index in np.argsort(ratings, kind="stable").tolist():
         if free[index] and len(found) < n:
             found.append((int(pool.slides[index]), pool.box(index)))
             free &= ~pool.clashing(index)
@@ -125,7 +126,7 @@ def _lowest(
 
 def _mean_filter(values: Floats | Flags, size: tuple[int, int]) -> Doubles:
     """The mean of each window that fits, at the window's top left cell."""
-    sums = np.pad(values, (1, 0)).cumsum(axis=0, dtype=np.float64).cumsum(axis=1)
+    sums = np.pad(values.astype(np.float64), (1, 0)).cumsum(axis=0).cumsum(axis=1)
     h, w = size
     means: Doubles = (sums[h:, w:] - sums[:-h, w:] - sums[h:, :-w] + sums[:-h, :-w]) / (h * w)
     return means

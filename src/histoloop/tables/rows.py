@@ -7,11 +7,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TypeAlias
 
 from histoloop.errors import HistoloopError
 
-Lines: TypeAlias = Iterator[tuple[int, Sequence[str]]]  # Each line's number and cells.
+type Lines = Iterator[tuple[int, Sequence[str]]]  # Each line's number and cells.
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -31,7 +30,7 @@ class Spoilt(str):
     problem: str
 
     @classmethod
-    def of(cls, text: str, problem: str) -> "Spoilt":
+    def of(cls, text: str, problem: str) -> Spoilt:
         cell = cls(text)
         cell.problem = problem
         return cell

@@ -90,7 +90,7 @@ def labelled(study: Study) -> str:
     return _with_legend(figure)
 
 
-def _panels(titles: Sequence[str], x: str, y: str) -> tuple["Figure", Iterator["Axes"]]:
+def _panels(titles: Sequence[str], x: str, y: str) -> tuple[Figure, Iterator[Axes]]:
     from matplotlib.figure import Figure
 
     columns = min(len(titles), _COLUMNS)
@@ -109,7 +109,7 @@ def _plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def _with_legend(figure: "Figure") -> str:
+def _with_legend(figure: Figure) -> str:
     keys = {
         label: handle
         for axes in figure.axes
@@ -119,7 +119,7 @@ def _with_legend(figure: "Figure") -> str:
     return _data_url(figure)
 
 
-def _data_url(figure: "Figure") -> str:
+def _data_url(figure: Figure) -> str:
     file = io.BytesIO()
     figure.savefig(file, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from histoloop.evaluation.metrics import Spread
 
-Cell: TypeAlias = str | int | float | Spread | None
+type Cell = str | int | float | Spread | None
 
 
 @dataclass(frozen=True)

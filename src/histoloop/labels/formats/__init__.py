@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from histoloop.errors import LabelFileError, choose
 from histoloop.labels.formats import aperio, asap, documents, dsa, geojson, mask, ome_tiff, png
@@ -10,10 +10,8 @@ from histoloop.labels.formats.contents import Drawing, Place, Prediction, Segmen
 from histoloop.labels.formats.outlines import Outlines
 from histoloop.slides.slide import Slide
 
-T = TypeVar("T")
 
-
-class Writer(NamedTuple, Generic[T]):
+class Writer[T](NamedTuple):
     ending: str
     write: Callable[[Path, T], None]
 
@@ -48,7 +46,7 @@ PROBABILITIES = Writer[Prediction](".probabilities.ome.tiff", ome_tiff.write_pro
 MAP_WRITERS: dict[str, Writer[Any]] = {**WRITERS, "probabilities": PROBABILITIES}
 
 
-def writers_for(
+def writers_for[T](
     kind: str, formats: str | Sequence[str], table: Mapping[str, Writer[T]]
 ) -> list[Writer[T]]:
     names = [formats] if isinstance(formats, str) else formats

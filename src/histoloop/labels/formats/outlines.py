@@ -50,14 +50,14 @@ class Outlines(NamedTuple):
     provenance: Mapping[str, str]
 
     @classmethod
-    def of(cls, segmentation: Segmentation) -> "Outlines":
+    def of(cls, segmentation: Segmentation) -> Outlines:
         groups = groups_of(segmentation.classes, segmentation.polygons())
         return cls(segmentation.slide, groups, segmentation.provenance)
 
     @classmethod
     def of_regions(
         cls, slide: Slide, regions: Sequence[tuple[Box, str]], classes: Sequence[TissueClass]
-    ) -> "Outlines":
+    ) -> Outlines:
         boxes, captions = zip(*regions, strict=True)
         frames = Group(FRAME, _FRAME_COLOR, [rectangle(box) for box in boxes], captions)
         return cls(slide, [frames, *groups_of(classes, {})], {})

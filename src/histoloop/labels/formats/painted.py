@@ -28,7 +28,7 @@ class Palette:
     minor: set[str]
 
     @classmethod
-    def of(cls, path: Path, strips: Iterable[Bytes]) -> "Palette | None":
+    def of(cls, path: Path, strips: Iterable[Bytes]) -> Palette | None:
         """None for an image that is all greys, which holds class values."""
         counts, painted, colorful = Counter[int](), 0, False
         for samples in strips:

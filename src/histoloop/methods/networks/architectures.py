@@ -50,9 +50,11 @@ class UNet(nn.Module):
     def __init__(self, classes: int, width: int, dropout: float) -> None:
         super().__init__()
         widths = [width, 2 * width, 4 * width, 8 * width]
-        self.down = nn.ModuleList(map(_block, [3, *widths[:-1]], widths))
+        self.down = nn.ModuleList(map(_block, [3, *widths[:-1]], widths, strict=True))
         self.dropout = nn.Dropout(dropout)
-        self.up = nn.ModuleList(map(_block, [2 * w for w in widths[::-1]], [*widths[2::-1], width]))
+        self.up = nn.ModuleList(
+            map(_block, [2 * w for w in widths[::-1]], [*widths[2::-1], width], strict=True)
+        )
         self.head = nn.Conv2d(width, classes, 1)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -20,7 +19,7 @@ from histoloop.methods.settings import DenseSettings
 from histoloop.methods.validation import held_back_iou
 from histoloop.slides.tissue import TissueSlide
 
-Body: TypeAlias = UNet | Fcn
+type Body = UNet | Fcn
 
 _MOST_CROPS_FOR_MEAN = 64
 _MOST_VALIDATION_PIXELS = 8e6
@@ -75,7 +74,8 @@ def fit_dense(
             order = np.random.default_rng([training.seed, epoch]).permutation(len(crops))
             # Batches of one size, give or take one: a last batch of one would upset batch norm.
             pictures, targets = crops.batch(np.array_split(order, steps_an_epoch)[turn].tolist())
-            for index, axis in np.argwhere(rng.random((len(targets), 2)) < 0.5 * settings.flips):
+            flips = rng.random((len(targets), 2)) < 0.5 * settings.flips
+            for index, axis in np.argwhere(flips).tolist():
                 pictures[index] = np.flip(pictures[index], axis)
                 targets[index] = np.flip(targets[index], axis)
             return labelled_loss(network(torch.from_numpy(pictures)), torch.from_numpy(targets))

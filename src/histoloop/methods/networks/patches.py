@@ -30,7 +30,7 @@ class PatchSize:
     view: int  # The side of the picture around it, in working pixels.
 
     @classmethod
-    def of(cls, settings: FixMatchSettings, region_um: float) -> "PatchSize":
+    def of(cls, settings: FixMatchSettings, region_um: float) -> PatchSize:
         um = region_um / settings.region_patches
         view = max(round(um / settings.um_per_px), settings.least_view_px)
         if view > _READ_PIXELS:

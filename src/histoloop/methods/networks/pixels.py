@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TypeVar
 
 import numpy as np
 
 from histoloop.geometry import Grid, Window, mirrored
 from histoloop.parallel import core_count
 from histoloop.slides.slide import Pixels, Slide
-
-T = TypeVar("T")
 
 READERS = min(8, core_count())
 _SMALL_PIXELS = 2e6
@@ -44,7 +41,7 @@ def window_around(y: float, x: float, height: int, width: int) -> Window:
     return slice(top, top + height), slice(left, left + width)
 
 
-def remembering(make: Callable[[int], T], bytes_each: int) -> Callable[[int], T]:
+def remembering[T](make: Callable[[int], T], bytes_each: int) -> Callable[[int], T]:
     """`make`, with as many of its results kept as fit in a fixed amount of memory."""
     return lru_cache(max(1, int(_KEPT_BYTES / bytes_each)))(make)
 

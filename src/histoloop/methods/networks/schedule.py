@@ -52,7 +52,7 @@ def half_precision(device: torch.device) -> torch.autocast:
 @contextmanager
 def scheduled(
     method: str, training: Training[TissueSlide], settings: NetworkSettings, *more: object
-) -> Iterator["Schedule"]:
+) -> Iterator[Schedule]:
     """Checkpoints are tied to the labels, the settings and `more`, and go once training is done."""
     labels = [
         (

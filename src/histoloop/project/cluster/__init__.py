@@ -13,7 +13,7 @@ from histoloop.errors import HistoloopError
 from histoloop.progress import Advance
 from histoloop.project.cluster.dispatch import Dispatch
 from histoloop.project.cluster.places import shared_places
-from histoloop.project.tasks import Needs, Outcome, R, Task
+from histoloop.project.tasks import Needs, Outcome, Task
 
 if TYPE_CHECKING:
     from histoloop.project.batches import Workers
@@ -22,7 +22,7 @@ _EXAMPLE = "tcp://10.0.0.5:8786"
 
 
 @contextmanager
-def connected(address: str) -> Iterator["Workers"]:
+def connected(address: str) -> Iterator[Workers]:
     # A network's weights travel with each slide, which Dask would warn of.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "4GB"}):
         client = _client(address)
@@ -61,8 +61,8 @@ def _client(address: str) -> Client:
         ) from None
 
 
-def _run(
+def _run[R](
     client: Client, tasks: Sequence[Task[R]], needs: Needs, advance: Advance
-) -> Generator[tuple[int, Outcome[R]], None, None]:
+) -> Generator[tuple[int, Outcome[R]]]:
     with shared_places(needs) as places:
         yield from Dispatch(client, tasks, places, needs.folder, advance).outcomes()

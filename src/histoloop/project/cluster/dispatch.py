@@ -10,7 +10,7 @@ from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from importlib.metadata import version
 from time import monotonic, sleep
-from typing import Any, Generic
+from typing import Any
 
 from distributed import Client, Future, KilledWorker
 
@@ -19,7 +19,7 @@ from histoloop.maps.outputs import OutputFolder
 from histoloop.progress import Advance
 from histoloop.project.cluster.places import Places
 from histoloop.project.cluster.worker import TOPIC, Report, carry_out
-from histoloop.project.tasks import Outcome, R, Task
+from histoloop.project.tasks import Outcome, Task
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class _Call:
         return carry_out, self.arguments
 
 
-class Dispatch(Generic[R]):
+class Dispatch[R]:
     def __init__(
         self,
         client: Client,
@@ -81,7 +81,7 @@ class Dispatch(Generic[R]):
             return
         try:
             before, self._workers = self._workers, len(self._client.nthreads())
-        except (OSError, AttributeError):  # A closed client has no scheduler to ask.
+        except OSError, AttributeError:  # A closed client has no scheduler to ask.
             raise _lost() from None
         self._counted = monotonic()
         if before and not self._workers:
@@ -114,7 +114,7 @@ class Dispatch(Generic[R]):
         self._advance((share - self._shares[index]) * self._tasks[index].weight)
         self._shares[index] = share
 
-    def _outcome(self, index: int, future: "Future[bytes]") -> Outcome[R] | None:
+    def _outcome(self, index: int, future: Future[bytes]) -> Outcome[R] | None:
         """None if the slide is to be tried again."""
         name = self._tasks[index].slide.name
         too_large = "Give the workers more memory or time, or run this slide without --cluster."
@@ -129,7 +129,7 @@ class Dispatch(Generic[R]):
             return Outcome(None, [f"{cause}\n{too_large}"])
         except MemoryError:
             return Outcome(None, [f"A worker ran out of memory on {name}.\n{too_large}"])
-        except (CancelledError, OSError):
+        except CancelledError, OSError:
             raise _lost() from None
         except ImportError as error:
             raise HistoloopError(

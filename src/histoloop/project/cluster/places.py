@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Concatenate, NamedTuple
 
 from histoloop.errors import HistoloopError
-from histoloop.maps.outputs import OutputFolder, P
+from histoloop.maps.outputs import OutputFolder
 from histoloop.project.tasks import Needs
 
 
@@ -61,7 +61,7 @@ class Outbox(OutputFolder):
         super().__init__(path)
         self.files: dict[str, Path] = {}
 
-    def write(
+    def write[**P](
         self,
         name: str,
         write: Callable[Concatenate[Path, P], object],

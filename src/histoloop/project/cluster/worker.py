@@ -67,7 +67,7 @@ def carry_out(client_version: str, key: str, order: bytes) -> bytes:
         return pickle.dumps(OSError(error.errno, cause, error.filename))
     except _UnwantedError:
         return b""
-    except (MemoryError, ImportError):
+    except MemoryError, ImportError:
         raise  # The client says what to do.
     except Exception:  # As text: where Dask cannot pickle an error, the client waits for ever.
         return pickle.dumps(RuntimeError(f"On the worker {name}:\n{traceback.format_exc()}"))

@@ -82,7 +82,7 @@ def _pixel_size(header: Header) -> float | None:
     try:
         measures = header.tags.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0]
         down_mm, across_mm = map(float, measures.PixelSpacing)
-    except (AttributeError, IndexError, TypeError):
+    except AttributeError, IndexError, TypeError:
         return None
     return 1000 * math.sqrt(down_mm * across_mm)
 

@@ -73,8 +73,8 @@ class Ets:
         if self._codec != _RAW:
             decoded: NDArray[Any] = getattr(imagecodecs, f"{_DECODERS[self._codec]}_decode")(data)
             return decoded
-        samples = np.frombuffer(data, self.dtype, self.height * self.width * self.channels)
-        samples = samples.reshape(self.height, self.width, self.channels)
+        flat = np.frombuffer(data, self.dtype, self.height * self.width * self.channels)
+        samples = flat.reshape(self.height, self.width, self.channels)
         return samples[..., ::-1] if self._order == _BLUE_FIRST else samples
 
 
@@ -125,7 +125,7 @@ def open_file(path: Path, scene: int) -> Backend:
         raise refusals.incomplete(path, f"it lacks a scene's pixels, in {folder}/")
     try:
         tiles = Ets(files[0])
-    except (EOFError, struct.error):
+    except EOFError, struct.error:
         raise refusals.cut_short(path, Path(folder, files[0].name)) from None
     if tiles.levels[0] != 0 or tiles.levels[-1] > 64:
         raise ValueError(f"the levels in {folder} are damaged")

@@ -36,7 +36,7 @@ class _Tag:
     start: int
     size: int
 
-    def all(self, code: int) -> list["_Tag"]:
+    def all(self, code: int) -> list[_Tag]:
         nested = _tags_at(self.file, self.start) if self.flags & _NESTED else ()
         return [tag for tag in nested if tag.code == code]
 

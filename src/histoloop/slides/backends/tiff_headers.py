@@ -26,7 +26,7 @@ def check_tiff(path: Path) -> None:
             name = tags.valueof(_NDPI_FILTER_NAME)
             if file.is_ndpi and name and tags.valueof(_NDPI_WAVELENGTH):
                 raise refusals.fluorescence(path, f"it was taken through the filter {name}")
-    except (TiffFileError, struct.error):
+    except TiffFileError, struct.error:
         raise refusals.incomplete(path, "its list of images is cut short or damaged") from None
 
 
