@@ -125,7 +125,7 @@ def compared(maps: Iterable[tuple[Map, Map, np.ndarray]], classes: list[int]) ->
         scores.append(mean_iou(quick, truth, classes))
         lesions += lesions_lost(exact, quick, truth, classes)
     return (
-        f"{paired(scores, controls)} from {spread(controls)}. Settled: {', '.join(shares)}. "
+        f"{paired(scores, controls)} from {spread(controls)}. Guessed: {', '.join(shares)}. "
         f"Small true islands lost: {lesions[0]} of {lesions[1]}."
     )
 

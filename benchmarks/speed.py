@@ -96,7 +96,7 @@ def print_table(runs: Runs, settled: str) -> None:
         ("---",) * 5,
         ("Embedding, DINOv2-small", *against(DINO, dino), "1.5×", "2×"),
         ("Embedding, ResNet-18", *against(RESNET, resnet), "3×", "4×"),
-        (f"A new slide to a map, settling {settled}", *against("new", dino), "2×", "5×"),
+        (f"A new slide to a map, guessing {settled}", *against("new", dino), "2×", "5×"),
         ("The same with `--no-shortcut`", *against("new, exact", dino), "", ""),
         ("A round on 20 slides", time("round 20"), "", "1 s", "0.5 s"),
         ("A round on 300 slides", in_300, "", "3 s, 2 GB", "1 s"),

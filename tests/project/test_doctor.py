@@ -24,6 +24,7 @@ def test_every_slide_is_checked_past_a_bad_one(project, study):
     assert {subject: checks[subject]["outcome"] for subject in expected} == expected
     assert "cut.tiff is incomplete" in checks["slide cut"]["detail"]
     assert "2 checks failed" in result.stderr
+    assert "leaked" not in result.stderr
 
 
 def test_only_what_is_left_to_embed_counts(project):

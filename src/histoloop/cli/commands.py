@@ -20,7 +20,8 @@ app = Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    rich_markup_mode=None,  # Its tables cut long options short.
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for commands in (slide_commands, loop_commands, result_commands, measure_command, sharing_commands):
     app.add_typer(commands.app)

@@ -78,7 +78,7 @@ def audit_regions(found: Sequence[Region], out: Path | None) -> None:
 
 def candidates(found: Sequence[Candidate]) -> None:
     if not found:
-        print("No candidate is free.")
+        print("There are no candidates, apart from any that are labelled or already suggested.")
         return
     table(
         ("candidate", "slide", "x", "y", "width", "height"),
@@ -127,6 +127,8 @@ def trained(model: Model) -> None:
     )
     if not card.validation_iou:
         print("\nThere are too few labels to hold any back for a score.")
+    else:
+        print("\nThis score is harsh, above all on a class that is labelled on few slides.")
     for stage in card.stages:
         if stage.steps < stage.planned:
             print(
@@ -144,13 +146,15 @@ def segmented(result: Segmented, out: Path) -> None:
         print(f"Wrote {count(len(result.files), 'file')} for {slides}, with areas.csv, to {out}")
 
 
-def evaluation(scores: Evaluation) -> None:
+def evaluation(scores: Evaluation, truth: Path | None) -> None:
     from histoloop.evaluation.metrics import SITE_CAVEAT
 
     pooled = scores.pooled.classes.items()
     rows = [(name, score, scores.over_slides.classes[name]) for name, score in pooled]
     rows.append(("(mean)", scores.pooled.mean, scores.over_slides.mean))
-    print(f"Model {scores.model} on {count(len(scores.slides), 'test slide')}\n")
+    against = f"the truth in {truth}" if truth else "their labels, where they have any"
+    slides = count(len(scores.slides), "test slide")
+    print(f"Model {scores.model} on {slides}, against {against}\n")
     table(
         ("class", "IoU, pooled", "Dice, pooled", "IoU, over slides", "Dice, over slides"),
         (
@@ -185,7 +189,7 @@ def _audit(audit: Audit) -> None:
         f"{count(sample.slides, 'slide')}\n"
     )
     table(
-        ("class", "IoU by area, not by pixels (95% interval)"),
+        ("class", "estimated IoU, by area (95% interval)"),
         [*audit.classes.items(), ("(mean)", audit.mean)],
     )
     if audit.earlier:
@@ -245,7 +249,10 @@ def status(now: Status, project: Path) -> None:
 
 
 def serving(link: str, browser: bool) -> None:
-    print(f"The workbench is at {link}\nLeave this running. Ctrl+C stops it.", flush=True)
+    print(f"The workbench is at {link}\nLeave this running. Ctrl+C stops it.")
+    if "#invitation=" in link:
+        print("That link is yours alone: it sets the owner's password. Then invite the others.")
+    sys.stdout.flush()
     # With no display, Python would start a text browser in the terminal.
     if browser and sys.stdout.isatty() and (sys.platform != "linux" or os.environ.get("DISPLAY")):
         import webbrowser

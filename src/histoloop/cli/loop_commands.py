@@ -87,9 +87,7 @@ def _for(out: Path | None, formats: list[str] | None) -> list[str]:
 
 
 @app.command()
-def skip(
-    project: ProjectFolder, regions: Annotated[list[int], Argument(metavar="REGION...")]
-) -> None:
+def skip(project: ProjectFolder, regions: Annotated[list[int], Argument(metavar="REGION")]) -> None:
     """Turn down suggested regions, by number. Their look-alikes become less likely."""
     histoloop.Project(project).skip(*regions)
     print(f"Skipped {count(len(regions), 'region')}. `histoloop suggest` gives others.")
@@ -98,7 +96,7 @@ def skip(
 @app.command("import")
 def import_labels(
     project: ProjectFolder,
-    files: Annotated[list[Path], Argument(metavar="FILE|FOLDER...")],
+    files: Annotated[list[Path], Argument(metavar="FILE|FOLDER")],
     slide: SlideName = None,
     mappings: Mappings = None,
     reader: Reader = "default",
@@ -148,7 +146,7 @@ def undo(
 @app.command()
 def merge(
     project: ProjectFolder,
-    classes: Annotated[list[str], Argument(metavar="CLASS...")],
+    classes: Annotated[list[str], Argument(metavar="CLASS")],
     into: Annotated[str, Option(metavar="CLASS", help="The class that stays.")],
 ) -> None:
     """Read some classes' labels as another's from now on. It can be undone."""
@@ -190,7 +188,7 @@ def pin(
 @app.command()
 def candidates(
     project: ProjectFolder,
-    files: Annotated[list[Path] | None, Argument(metavar="[FILE|FOLDER]...")] = None,
+    files: Annotated[list[Path] | None, Argument(metavar="FILE|FOLDER")] = None,
     slide: SlideName = None,
     clear: Annotated[bool, Option("--clear", help="Withdraw the candidates so far.")] = False,
 ) -> None:
@@ -206,7 +204,7 @@ def candidates(
 @app.command()
 def grade(
     project: ProjectFolder,
-    sheets: Annotated[list[Path] | None, Argument(metavar="[SHEET.csv]...")] = None,
+    sheets: Annotated[list[Path] | None, Argument(metavar="SHEET.csv")] = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write the candidates' maps, and an empty sheet.")
     ] = None,
@@ -224,4 +222,4 @@ def grade(
         batch(lambda: opened.write_grade_sheet(out, seed=seed, overwrite=overwrite), display.sheet)
     else:
         rows = count(opened.import_grades(sheets or (), reader=reader), "row")
-        print(f"Read {rows} of grades. `histoloop suggest --strategy graded` gives the worst.")
+        print(f"Read {rows} of grades. `suggest --strategy graded` gives the worst.")

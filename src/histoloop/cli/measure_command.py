@@ -36,7 +36,7 @@ def measure(
     project: ProjectFolder,
     out: Annotated[Path, Option(metavar="DIR|FILE", help="A folder, or a .csv or .xlsx file.")],
     slides: Annotated[
-        list[str] | None, Argument(metavar="[SLIDE]...", help="Their names. By default, all.")
+        list[str] | None, Argument(metavar="SLIDE", help="Their names. By default, all.")
     ] = None,
     split: OnlySplit = None,
     points: Annotated[

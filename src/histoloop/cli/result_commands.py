@@ -41,7 +41,7 @@ def segment(
     out: Annotated[Path, Option(metavar="DIR", help="Where to write.")],
     slides: Annotated[
         list[str] | None,
-        Argument(metavar="[SLIDE]...", help="Names, files, folders or lists. By default, all."),
+        Argument(metavar="SLIDE", help="Names, files, folders or lists. By default, all."),
     ] = None,
     split: OnlySplit = None,
     formats: Formats = None,
@@ -53,7 +53,11 @@ def segment(
     overwrite: Overwrite = False,
     cluster: Cluster = None,
     shortcut: Annotated[
-        bool, Option(help="Whether a shallow look may settle the plain tissue of a new slide.")
+        bool,
+        Option(
+            help="Save time on slides outside the project by guessing the features of plain "
+            "tissue, where a trial shows that this changes little."
+        ),
     ] = True,
 ) -> None:
     """Write each slide's map (OME-TIFF by default), an overlay picture, and areas.csv."""
@@ -125,7 +129,7 @@ def evaluate(
         lambda: histoloop.Project(project).evaluate(
             truth, mapping=parse_mappings(mappings), round=round
         ),
-        display.as_json if json else display.evaluation,
+        display.as_json if json else lambda scores: display.evaluation(scores, truth),
     )
 
 

@@ -9,7 +9,6 @@ from typer import Argument, Option, Typer
 import histoloop
 from histoloop.cli import display
 from histoloop.cli.options import Json, ProjectFolder
-from histoloop.errors import count
 
 app = Typer()
 
@@ -111,7 +110,7 @@ def agreement(project: ProjectFolder, json: Json = False) -> None:
     print(f"\nFleiss's kappa is {score(found.kappa)} over {found.mm2:.3g} mm².")
     print(f"Labels are fused by {found.fusion}; `histoloop fuse` changes that.")
     if largest := found.disputes[:10]:
-        print(f"\nThe {count(len(largest), 'largest disagreement')}:\n")
+        print("\nThe largest disagreements:\n")
         display.table(
             ("slide", "x", "y", "mm²", "readers"),
             ((d.slide, d.box.x, d.box.y, f"{d.mm2:.2g}", ", ".join(d.readers)) for d in largest),

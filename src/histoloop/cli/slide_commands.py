@@ -86,7 +86,7 @@ def init(
 @app.command()
 def add(
     project: ProjectFolder,
-    slides: Annotated[list[Path], Argument(metavar="FOLDER|FILE|LIST.csv...")],
+    slides: Annotated[list[Path], Argument(metavar="FOLDER|FILE|LIST.csv")],
     slide_um_per_px: SlideScale = None,
 ) -> None:
     """Add slides. Those already there are updated, restored, or found in their new place."""
@@ -95,9 +95,7 @@ def add(
 
 
 @app.command()
-def remove(
-    project: ProjectFolder, slides: Annotated[list[str], Argument(metavar="SLIDE...")]
-) -> None:
+def remove(project: ProjectFolder, slides: Annotated[list[str], Argument(metavar="SLIDE")]) -> None:
     """Take slides out of the project. Their labels are kept, and add brings both back."""
     histoloop.Project(project).remove(*slides)
     print(f"Removed {count(len(slides), 'slide')}. Labels are kept; `histoloop add` restores them.")
@@ -128,7 +126,7 @@ def embed(
 @app.command()
 def doctor(
     project: Annotated[
-        Path | None, Argument(metavar="[PROJECT]", help="Also check this project's slides.")
+        Path | None, Argument(metavar="PROJECT", help="Also check this project's slides.")
     ] = None,
     device: Device = None,
     json: Json = False,

@@ -46,6 +46,8 @@ class Weights:
         given = os.environ.get(FOLDER_VARIABLE)
         if given and _digest(Path(given)) == self.digest:
             return Path(given)
+        if given:
+            log.warning("%s holds other weights than %s, so it is not used.", given, self.name)
         folder = Path(self.name) if self.revision is None else _from_hub(self.name, self.revision)
         if _digest(folder) != self.digest:
             raise HistoloopError(
@@ -101,7 +103,8 @@ def _from_hub(name: str, revision: str) -> Path:
         raise HistoloopError(
             f"The encoder {repository} could not be fetched from huggingface.co: {cause}\n"
             f"Check the connection and the name (a preset: {', '.join(PRESETS)}; or a timm name "
-            "with its tag). Offline, give a folder with its config.json and model.safetensors."
+            "with its tag). Offline, copy its config.json and model.safetensors to a folder, and "
+            f"give that as the encoder or, once slides are embedded, in {FOLDER_VARIABLE}."
         ) from None
 
 

@@ -134,7 +134,10 @@ def _verdict(
     if untaught:
         return "cannot tell yet", f"The model has had no labels of {some(untaught)}. Give it some."
     if baseline is None:
-        return "cannot tell yet", "That takes an earlier round with at most half of these labels."
+        return (
+            "cannot tell yet",
+            "A verdict needs an earlier round that had at most half of these labels.",
+        )
     gain = baseline.gain
     change = (
         f"Since round {baseline.round}, which had at most half of the labels, mean IoU has changed "

@@ -32,7 +32,7 @@ def write_overlay(path: Path, segmentation: Segmentation, tissue: TissueSlide) -
     values, glass = segmentation.values(grid), tissue.skipped_on(grid)
     legend = [(c.name, c.rgb) for c in classes]
     if ((values == UNKNOWN) & ~glass).any():
-        legend.append(("not mapped", _NOT_MAPPED))
+        legend.append(("unread or excluded", _NOT_MAPPED))
     rgb = _tinted(read_coarse(slide, grid, tissue.cache).rgb, values, classes, glass)
     save_picture(path, slide, grid, rgb, glass, legend, segmentation.provenance)
 

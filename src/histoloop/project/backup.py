@@ -45,7 +45,7 @@ def back_up(workspace: Workspace, out: Path) -> Path:
 def _copy_database(source: Path, target: Path) -> None:
     target.touch(source.stat().st_mode & 0o777 | 0o600)
     with (
-        closing(sqlite3.connect(source, WAIT_SECONDS)) as live,
+        closing(sqlite3.connect(source, timeout=WAIT_SECONDS)) as live,
         closing(sqlite3.connect(target)) as copy,
     ):
         live.backup(copy)

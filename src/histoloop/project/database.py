@@ -77,7 +77,8 @@ class Database:
         if not self.path.exists():  # SQLite would make an empty one.
             raise HistoloopError(f"{self.path} is gone.\nReconnect the project's drive.")
         try:
-            with closing(sqlite3.connect(self.path, WAIT_SECONDS, isolation_level=None)) as opened:
+            opened = sqlite3.connect(self.path, timeout=WAIT_SECONDS, isolation_level=None)
+            with closing(opened):
                 opened.row_factory = sqlite3.Row
                 opened.execute("PRAGMA foreign_keys = ON")
                 yield opened

@@ -27,7 +27,7 @@ from histoloop.methods.card import MODEL_FORMAT, Card
 from histoloop.progress import Advance, part_of, progress
 from histoloop.project.batches import workers_at
 from histoloop.project.opening import open_slides
-from histoloop.project.segmenting import Job, Segmented, write_maps
+from histoloop.project.segmenting import Job, Segmented, warn_of_unfamiliar, write_maps
 from histoloop.project.sight import Sight
 from histoloop.project.slide_list import Sources, list_slides
 from histoloop.project.tasks import Needs
@@ -95,14 +95,16 @@ class Model:
         slide_um_per_px: float | None = None,
         device: str = "auto",
         shortcut: bool = True,
-    ) -> Map:
+    ) -> "Map":
         """Map any slide. `slide_um_per_px` is for a file that lacks a plausible pixel size.
 
         Without the `shortcut`, plain tissue too goes through the whole encoder.
         """
         slide = slide if isinstance(slide, Slide) else Slide.open(slide, slide_um_per_px)
         with progress(f"Mapping {slide.name}", 1) as advance:
-            return self._map_alone(slide, device, shortcut, advance)
+            slide_map = self._map_alone(slide, device, shortcut, advance)
+        warn_of_unfamiliar([slide.name] * slide_map.is_unfamiliar)
+        return slide_map
 
     def segment_to(
         self,
@@ -138,9 +140,9 @@ class Model:
         slide: TissueSlide,
         device: str,
         advance: Advance,
-        reading: Reading | None = None,
+        reading: "Reading | None" = None,
         area: Box | None = None,
-    ) -> Map:
+    ) -> "Map":
         """Map a slide, or only an area of it. The calls to `advance` add up to 1."""
         from histoloop.maps.map import Map
 
@@ -150,8 +152,8 @@ class Model:
         return Map(slide, self.predictor.on(device), self.card, advance, reading, area)
 
     def map_by_shortcut(
-        self, slide: TissueSlide, device: str, advance: Advance, reading: Reading | None = None
-    ) -> Map:
+        self, slide: TissueSlide, device: str, advance: Advance, reading: "Reading | None" = None
+    ) -> "Map":
         """Like `map_of`, for a slide whose features no other model will need."""
         from histoloop.methods.frozen import FrozenPredictor
         from histoloop.methods.shortcut import embed_for
@@ -163,10 +165,10 @@ class Model:
             slide_map = self.map_of(slide, device, part_of(advance, 0), reading)
         if share:
             slide_map.provenance["shortcut"] = f"{share:.0%} of the tissue"
-            log.info("A shallow look settled %.0f%% of %s.", 100 * share, slide.slide.name)
+            log.info("The shortcut guessed %.0f%% of %s.", 100 * share, slide.slide.name)
         return slide_map
 
-    def _map_alone(self, slide: Slide, device: str, shortcut: bool, advance: Advance) -> Map:
+    def _map_alone(self, slide: Slide, device: str, shortcut: bool, advance: Advance) -> "Map":
         # With no project there is nowhere that features of a patient's slide should stay.
         with _scratch() as cache:
             seen = self.view(slide, cache, self.card.skip_glass)

@@ -73,6 +73,10 @@ class Project:
     def __repr__(self) -> str:
         return f"Project({str(self.folder)!r})"
 
+    def __fspath__(self) -> str:
+        """So that it serves wherever its folder would."""
+        return str(self.folder)
+
     @classmethod
     def open(cls, folder: PathLike) -> Project:
         return cls(folder)
@@ -400,7 +404,7 @@ class Project:
     def unpin(self) -> None:
         rounds.pin(self._workspace, None)
 
-    def map(self, slide: str, *, round: int | None = None) -> Map:
+    def map(self, slide: str, *, round: int | None = None) -> "Map":
         """The map of one of the project's slides. Its labels override the model."""
         workspace, entry = self._workspace, self._entry(slide)
         job = job_for(workspace, self.model(round), entry, workspace.log.snapshot())
@@ -447,7 +451,7 @@ class Project:
         smallest_hole_um2: float = 0,
         overwrite: bool = False,
         cluster: str | None = None,
-    ) -> Measured:
+    ) -> "Measured":
         """One table by slide and class. `out` is a folder, or a .csv or .xlsx file.
 
         `dab` adds the DAB-positive fraction, and `preview` only draws it. `points` are files of
@@ -523,7 +527,7 @@ class Project:
         mapping: Mapping[str, str] | None = None,
         out: PathLike | None = None,
         overwrite: bool = False,
-    ) -> Study:
+    ) -> "Study":
         """Play the reader from the truth, leaving the project's own labels and rounds untouched.
 
         Every method is run with every strategy: by default the project's, and random. All runs

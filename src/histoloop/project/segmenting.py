@@ -86,14 +86,18 @@ def write_maps(
     earlier = sorted(name + ending for name in result.areas for ending in others)
     if earlier := [name for name in earlier if (folder.path / name).exists()]:
         log.warning("%s: from an earlier run, and perhaps not as in areas.csv.", some(earlier))
-    if result.unfamiliar:
-        log.warning(
-            "Unlike any slide that was labelled: %s. Check those maps, or label there.",
-            some(result.unfamiliar),
-        )
+    warn_of_unfamiliar(result.unfamiliar)
     if result.areas:
         result.files.append(folder.path / AREAS_FILE)
     return finish_batch(result, [*failures, *refused, *failed])
+
+
+def warn_of_unfamiliar(slides: Sequence[str]) -> None:
+    if slides:
+        log.warning(
+            "Unlike any slide that was labelled: %s. Check those maps, or label there.",
+            some(slides),
+        )
 
 
 def _check(folder: OutputFolder, slide: Slide, endings: Sequence[str]) -> None:

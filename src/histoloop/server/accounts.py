@@ -67,7 +67,8 @@ class Accounts:
         self.database = Database(self._workspace.folder / SHARING_FILE)
         if not self.database.path.exists():
             raise HistoloopError(
-                f"{project} has no accounts.\nShare it first: `histoloop serve --owner NAME`."
+                f"{project} has no accounts.\n"
+                "Share it first: `histoloop serve PROJECT --owner NAME`."
             )
         self._known: tuple[object, dict[int, Account]] = None, {}
 
