@@ -73,6 +73,7 @@ class Gate(BaseHTTPRequestHandler):
     """Answers as the hub does for a gated repository."""
 
     def do_HEAD(self):
+        self.server.asked.append(self.path)
         self.send_response(401)
         self.send_header("X-Error-Code", "GatedRepo")
         self.end_headers()
@@ -85,14 +86,17 @@ def test_a_gated_encoder_says_how_to_get_access(tmp_path):
     made = run("init", tmp_path / "p", "--slides", slide, "--classes", "a,b", "--encoder", "uni")
     assert "CC BY-NC-ND 4.0" in made.stderr
     with HTTPServer(("127.0.0.1", 0), Gate) as hub:
+        hub.asked = []
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         local = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "NO_PROXY": "127.0.0.1"}
         local |= {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path), "no_proxy": "127.0.0.1"}
+        local |= {"HF_HUB_ETAG_TIMEOUT": "10"}
         message = run("embed", tmp_path / "p", ok=False, env=os.environ | local).stderr
         hub.shutdown()
     assert "MahmoodLab/UNI is gated, and you are not logged in or have no access" in message
     assert "https://huggingface.co/MahmoodLab/UNI" in message
     assert "hf auth login" in message
+    assert set(hub.asked) == {"/MahmoodLab/UNI/resolve/main/config.json"}
 
 
 def test_the_start_of_a_presets_name_lists_the_presets():

@@ -78,7 +78,7 @@ def audit_regions(found: Sequence[Region], out: Path | None) -> None:
 
 def candidates(found: Sequence[Candidate]) -> None:
     if not found:
-        print("There are no candidates, apart from any that are labelled or already suggested.")
+        print("No candidate is listed. Any that were labelled or suggested are left out.")
         return
     table(
         ("candidate", "slide", "x", "y", "width", "height"),
