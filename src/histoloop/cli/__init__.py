@@ -20,7 +20,7 @@ def main() -> None:
     # Imports make many objects and no garbage. Sweeping them is a tenth of a quick command.
     gc.set_threshold(50_000)
     # Unswept, the objects of PyTorch's compiler would report themselves as leaks.
-    atexit.register(lambda: "torch" in sys.modules or gc.freeze())
+    atexit.register(lambda: None if "torch" in sys.modules else gc.freeze())
     from histoloop.cli.commands import app
 
     for stream in (sys.stdout, sys.stderr):

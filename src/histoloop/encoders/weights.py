@@ -78,9 +78,10 @@ def _letters(name: str) -> str:
 
 def _from_hub(name: str, revision: str) -> Path:
     import huggingface_hub as hub
+    from huggingface_hub import constants
 
     # It would else make requests of its own, and describe this computer's software.
-    hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+    constants.HF_HUB_DISABLE_TELEMETRY = True
     repository, preset = repository_of(name), preset_of(name)
     try:
         kept = [hub.try_to_load_from_cache(repository, f, revision=revision) for f in _WEIGHT_FILES]
