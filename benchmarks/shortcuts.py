@@ -3,13 +3,15 @@
     python benchmarks/shortcuts.py [brain lung colon] [--seeds 10] [--only WHAT] [--work DIR]
 
 int8: the same regions are labelled in a project whose encoder runs in float32.
+crossing: a model maps the test slides in the other precision, as when it moves to or from a GPU.
 The shortcut needs a large slide, so a cohort's images are laid side by side as one, test images
 first, and looked at on one scale as gigapixel slides are. It is also tried on generated slides.
 """
 
 import csv
 from collections.abc import Iterable
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from unittest.mock import patch
@@ -32,7 +34,7 @@ from playing import (
 )
 from scipy import ndimage
 
-from histoloop import Map, Slide
+from histoloop import Map, Project, Slide
 from histoloop.demo.slides import GeneratedSlide
 from histoloop.encoders import onnx_runner
 from histoloop.encoders.export import traced
@@ -40,6 +42,7 @@ from histoloop.encoders.network import Network
 from histoloop.encoders.runners import runner_for
 
 ENCODERS = ("dinov2-small", "resnet18")
+PARTS = (*ENCODERS, "crossing", "mosaics", "generated")
 MOSAIC_PIXELS, MOSAIC_ACROSS = 24e6, 6
 SMALL_LESION_PIXELS = 25 * 14**2
 
@@ -71,6 +74,25 @@ def int8_cost(name: str, encoder: str, seeds: int, work: Path) -> None:
             scores.append(scored(other, name))
     change = paired(scores, controls)
     print(f"{name}, {encoder}: {spread(controls)} in float32, int8 {change}", flush=True)
+
+
+def crossing_cost(name: str, seeds: int, work: Path) -> None:
+    encoder, floats = ENCODERS[0], partial(in_float, work)
+    for title, folder, learning, mapping in (
+        ("int8", work, nullcontext, floats),
+        ("float32", work / f"{encoder}-float", floats, nullcontext),
+    ):
+        with learning():
+            base = embedded(name, folder, encoder=encoder)
+        scores, controls = [], []
+        for seed in range(seeds):
+            with copy_of(base) as project:
+                label(project, name, budget(name), "coverage", seed)
+                controls.append(scored(project, name))
+                project.settings.changed(cache=str(base.folder / "crossed")).save(project.folder)
+                with mapping():
+                    scores.append(scored(Project(project.folder), name))
+        print(f"{name}, learnt in {title}: {paired(scores, controls)} in the other", flush=True)
 
 
 def mosaic(name: str, um_per_px: float, path: Path) -> np.ndarray:
@@ -161,12 +183,15 @@ def on_generated_slides(seeds: int, work: Path) -> str:
 
 if __name__ == "__main__":
     parser = parser_for(__doc__, seeds=10)
-    parser.add_argument("--only", choices=(*ENCODERS, "mosaics", "generated"))
+    parser.add_argument("--only", choices=PARTS)
     given = parser.parse_args()
     work, few = given.work.resolve(), min(given.seeds, 2)
-    for what in [given.only] if given.only else (*ENCODERS, "mosaics", "generated"):
+    for what in [given.only] if given.only else PARTS:
         if what == "generated":
             print(f"The shortcut on generated slides: {on_generated_slides(few, work)}")
+        elif what == "crossing":
+            for cohort in given.cohorts:
+                crossing_cost(cohort, given.seeds, work)
         elif what == "mosaics":
             for cohort in given.cohorts:
                 print(f"The shortcut on {cohort}: {on_a_mosaic(cohort, few, work)}", flush=True)
