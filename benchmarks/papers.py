@@ -1,67 +1,115 @@
-"""The papers' methods at their printed length, beside the default, on the real cohorts.
+"""The papers' methods beside the default, at equal label budgets on the real cohorts.
 
-    python benchmarks/papers.py [brain lung colon] [--arm NAME] [--seeds 3] [--jobs 1]
+    python benchmarks/papers.py compare brain [--method unet] [--seeds 3]
+    python benchmarks/papers.py ablate brain [--arm NAME]
 
-Every arm gets the same random regions, in one round. It needs a GPU, which --jobs runs can share:
-on two cores it takes days. `--set steps=200` changes a setting of the chosen arms' methods.
+`compare` gives every method the same random regions, in one round. `--fold` holds out a third of
+the training patients and leaves the test split alone: use it with `--set dropout=0.2` to
+choose between settings. `--printed` runs the printed schedules, which need a GPU. Projects and
+their features stay in --work.
 """
 
+import argparse
 import json
 import time
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from itertools import product
-from multiprocessing import get_context
 from pathlib import Path
+from statistics import fmean, stdev
 
-from playing import budget, cohort_folder, copy_of, embedded, parser_for, scored, spread
+from playing import COHORTS, budget, cohort_folder, copy_of, embedded, score
 
 from histoloop import Project
+from histoloop.methods import METHODS
 
-ARMS = {
-    "fixmatch": ("fixmatch", {}),
-    "no-simclr": ("fixmatch", {"simclr_steps": 0}),
-    "no-unlabelled-loss": ("fixmatch", {"unlabelled_weight": 0}),
-    "labels-alone": ("fixmatch", {"simclr_steps": 0, "unlabelled_weight": 0}),
-    "unet": ("unet", {}),
-    "unet-dropping-0.8": ("unet", {"dropout": 0.8}),
-    "fcn": ("fcn", {}),
-    "frozen": ("frozen", {}),
+# The printed schedules take days on two cores. docs/benchmarks.md says what these cut, and
+# which of them were chosen with --fold.
+SHORTENED = {
+    "fixmatch": {
+        "imagenet": True,
+        "least_view_px": 32,
+        "batch": 16,
+        "simclr_batch": 64,
+        "simclr_steps": 300,
+        "fine_tune_steps": 150,
+        "steps": 200,
+    },
+    "unet": {"surroundings_px": 24, "epochs": 40, "batch": 8, "learning_rate": 0.001},
+    "fcn": {"surroundings_px": 24, "epochs": 40, "batch": 8},
+}
+ABLATIONS = {
+    "fine-tuning alone": {"simclr_steps": 0, "unlabelled_weight": 0},
+    "with SimCLR": {"unlabelled_weight": 0},
+    "with FixMatch": {"simclr_steps": 0},
+    "with both": {},
+    "with both, and selection": {},
 }
 
 
-def play(folder: Path, name: str, arm: str, changes: dict, seed: int) -> tuple[float, float]:
-    """The test score, and the seconds of training."""
-    method, own = ARMS[arm]
-    with copy_of(Project(folder)) as copy:
-        if method != "frozen":
-            copy.settings.changed(**{method: own | changes}).save(copy.folder)
-        project = Project(copy.folder)
-        regions = project.suggest(budget(name), strategy="random", seed=seed)
-        project.reveal(regions, cohort_folder(name) / "truth")
-        started = time.perf_counter()
-        project.train(method, seed=seed)
-        seconds = time.perf_counter() - started
-        return scored(project, name), seconds
+def run(
+    base: Project,
+    name: str,
+    title: str,
+    method: str,
+    own: dict,
+    fold: bool,
+    printed: bool,
+    **protocol,
+) -> None:
+    settings = base.settings
+    if method in SHORTENED and printed:
+        settings = settings.changed(**{method: own})
+    elif method in SHORTENED:
+        # Small images are seen at 2 µm/px, and every label is trained on, as by `frozen`.
+        common = {"um_per_px": settings.unet.um_per_px, "validation_share": 0}
+        if (name, method) == ("brain", "fixmatch"):  # A patch is 3 px there, so it is enlarged.
+            common["um_per_px"] = 12
+        settings = settings.changed(**{method: common | SHORTENED[method] | own})
+    started = time.perf_counter()
+    with copy_of(base, (0, 3) if fold else None) as project:
+        settings.changed(cache=project.settings.cache).save(project.folder)
+        study = Project(project.folder).simulate(
+            cohort_folder(name) / "truth", methods=[method], **protocol
+        )
+    seconds = (time.perf_counter() - started) / protocol["seeds"]
+    scores = [
+        score(name, point.scores) for point in study.points if point.round == protocol["rounds"]
+    ]
+    each, spread = " ".join(f"{s:.3f}" for s in scores), stdev(scores) if scores[1:] else 0
+    print(
+        f"{name:6} {title:26} {fmean(scores):.3f} ± {spread:.3f}  ({each})  {seconds:.0f} s a run",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":
-    parser = parser_for(__doc__, seeds=3)
-    parser.add_argument("--arm", action="append", choices=ARMS)
-    parser.add_argument("--jobs", type=int, default=1)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=("compare", "ablate"))
+    parser.add_argument("cohort", choices=COHORTS)
+    parser.add_argument("--method", action="append", choices=METHODS)
+    parser.add_argument("--arm", action="append", choices=ABLATIONS)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--printed", action="store_true")
+    parser.add_argument("--fold", action="store_true")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
+    parser.add_argument("--work", type=Path, default=Path(__file__).parent / "work")
     given = parser.parse_args()
     changes = {name: json.loads(value) for name, value in (s.split("=") for s in given.set)}
-    folders = {name: embedded(name, given.work.resolve()).folder for name in given.cohorts}
-    scores = {key: [] for key in product(given.arm or ARMS, given.cohorts)}
-    with ProcessPoolExecutor(given.jobs, get_context("spawn")) as pool:
-        runs = {
-            pool.submit(play, folders[name], name, arm, changes, seed): (arm, name, seed)
-            for arm, name in scores
-            for seed in range(given.seeds)
-        }
-        for run in as_completed(runs):
-            (arm, name, seed), (score, seconds) = runs[run], run.result()
-            scores[arm, name].append(score)
-            print(f"{name}, {arm}, seed {seed}: {score:.4f} after {seconds:.0f} s", flush=True)
-    for arm in given.arm or ARMS:
-        print(f"| {arm} | {' | '.join(spread(scores[arm, name]) for name in given.cohorts)} |")
+    base, regions = embedded(given.cohort, given.work.resolve()), budget(given.cohort)
+    single = {"strategies": ["random"], "rounds": 1, "n": regions, "seeds": given.seeds}
+    single["printed"] = given.printed
+    if given.what == "compare":
+        for each in given.method or METHODS:
+            run(
+                base,
+                given.cohort,
+                " ".join([each, *given.set]),
+                each,
+                changes,
+                given.fold,
+                **single,
+            )
+    else:
+        # Random regions, then as many again where the model is least confident.
+        chosen = single | {"strategies": ["least-confidence"], "rounds": 2, "n": regions // 2}
+        for arm in given.arm or ABLATIONS:
+            plan = chosen if "selection" in arm else single
+            run(base, given.cohort, arm, "fixmatch", ABLATIONS[arm] | changes, given.fold, **plan)

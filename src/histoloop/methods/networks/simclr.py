@@ -11,10 +11,10 @@ from torch import nn
 from histoloop.files import key_of, locked, replacing
 from histoloop.methods import Stage
 from histoloop.methods.networks.architectures import RESNET_FEATURES, Classifier, resnet18
-from histoloop.methods.networks.contrastive import contrastive
 from histoloop.methods.networks.losses import contrastive_loss
 from histoloop.methods.networks.patches import PatchSize, UnlabelledPatches
 from histoloop.methods.networks.schedule import Schedule, Task
+from histoloop.methods.networks.views import contrastive
 from histoloop.methods.settings import FixMatchSettings
 from histoloop.slides.tissue import TissueSlide
 
@@ -58,9 +58,9 @@ class Pretraining:
         )
 
         def loss(step: int, rng: np.random.Generator) -> torch.Tensor:
-            twice = np.concatenate([patches.batch(step)] * 2)
-            views = contrastive(twice, rng, network.mean.device)
-            return contrastive_loss(network(views), settings.simclr_temperature)
+            pictures = patches.batch(step)
+            views = np.concatenate([contrastive(pictures, rng), contrastive(pictures, rng)])
+            return contrastive_loss(network(torch.from_numpy(views)), settings.simclr_temperature)
 
         weight = 0 if self.is_done else 4
         self.task = Task("SimCLR", network, settings.simclr_steps, loss, weight=weight)

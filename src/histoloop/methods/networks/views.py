@@ -1,11 +1,11 @@
-"""Augmented views of patches: weak, and strong (RandAugment or CTAugment)."""
+"""Augmented views of patches: weak, strong (RandAugment or CTAugment), and SimCLR's."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 from histoloop.geometry import Bytes, Doubles, Integers
 from histoloop.parallel import core_count, map_ahead
@@ -109,6 +109,32 @@ class StrongViews(torch.nn.Module):
         for operations, bins, match in zip(*policies, right_probabilities, strict=True):
             trust[operations, bins] += (1 - _DECAY) * (match - trust[operations, bins])
         self.trust.copy_(torch.from_numpy(trust))
+
+
+def contrastive(pictures: Bytes, rng: np.random.Generator) -> Bytes:
+    """SimCLR's: a crop, colour jitter, sometimes grey, sometimes blurred."""
+    side, draws = pictures.shape[1], rng.random((len(pictures), 10)).tolist()
+
+    def change(index: int, picture: Image.Image) -> Image.Image:
+        area, x, y, jitter, grey, blur, hue, *strengths = draws[index]
+        kept = side * (0.2 + 0.8 * area) ** 0.5
+        left, top = x * (side - kept), y * (side - kept)
+        box = (left, top, min(left + kept, side), min(top + kept, side))
+        picture = picture.resize(picture.size, Image.Resampling.BILINEAR, box)
+        if jitter < 0.8:
+            enhancers = ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color
+            for enhancer, strength in zip(enhancers, strengths, strict=True):
+                picture = enhancer(picture).enhance(0.6 + 0.8 * strength)
+            hsv = np.array(picture.convert("HSV"))
+            hsv[..., 0] += round(256 * (0.2 * hue - 0.1)) % 256
+            picture = Image.frombytes("HSV", picture.size, hsv.tobytes()).convert("RGB")
+        if grey < 0.2:
+            picture = picture.convert("L").convert("RGB")
+        if blur < 0.5:
+            picture = picture.filter(ImageFilter.GaussianBlur(4 * blur * side / 224))
+        return picture
+
+    return _each(change, weak(pictures, rng))
 
 
 def _each(change: Callable[[int, Image.Image], Image.Image], pictures: Bytes) -> Bytes:
