@@ -14,6 +14,7 @@ type Floats = NDArray[np.float32]
 type Doubles = NDArray[np.float64]
 type Integers = NDArray[np.int64]
 type Window = tuple[slice, slice]
+type _Whole = int | np.int64
 
 # Keeps a rounding error from adding a row or column that holds nothing.
 _SLACK = 1e-6
@@ -44,7 +45,7 @@ class Box:
         return bool(overlapping(np.array([self.corners]), other)[0])
 
     @classmethod
-    def between(cls, left: int, top: int, right: int, bottom: int) -> Box:
+    def between(cls, left: _Whole, top: _Whole, right: _Whole, bottom: _Whole) -> Box:
         return cls(int(left), int(top), int(right - left), int(bottom - top))
 
     @classmethod

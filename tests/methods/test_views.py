@@ -31,5 +31,16 @@ def test_ctaugment_gives_up_the_magnitudes_that_patches_do_not_survive():
 
 def test_contrastive_views_all_differ_and_some_are_grey():
     views = contrastive(BATCH, np.random.default_rng(0))
+    assert views.shape == BATCH.shape
     assert len({view.tobytes() for view in views}) == len(views)
     assert 10 < sum((view == view[..., :1]).all() for view in views) < 35
+
+
+def test_contrastive_views_of_a_plain_picture_are_plain_and_near_its_hue():
+    red = np.broadcast_to(np.uint8([150, 60, 60]), BATCH.shape).copy()
+    views = contrastive(red, np.random.default_rng(0)).astype(float)
+    assert np.ptp(views, axis=(1, 2)).max() < 0.1  # Nothing comes in from past the edges.
+    r, g, b = views[:, 0, 0].T
+    degrees = np.degrees(np.arctan2(np.sqrt(3) * (g - b), 2 * r - g - b))[r > g + 1]
+    assert -37 < degrees.min() < -25
+    assert 25 < degrees.max() < 37

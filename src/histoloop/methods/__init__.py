@@ -18,8 +18,6 @@ DEFAULT_METHOD = "frozen"
 # Modules, imported when they are used: some need PyTorch. Their settings are in `settings.py`.
 METHODS = {name: f"{__name__}.{name}" for name in ("frozen", "fixmatch", "unet", "fcn")}
 
-# A method that uses features is given `EmbeddedSlide`s.
-
 
 class Example[S: TissueSlide](NamedTuple):
     slide: S
@@ -28,7 +26,10 @@ class Example[S: TissueSlide](NamedTuple):
 
 @dataclass(frozen=True)
 class Training[S: TissueSlide]:
-    """All that a method may learn from. Test slides and audit labels never reach it."""
+    """All that a method may learn from. Test slides and audit labels never reach it.
+
+    A method that uses features is given `EmbeddedSlide`s.
+    """
 
     examples: Sequence[Example[S]]
     class_ids: Sequence[int]  # In the order of the model's outputs.

@@ -150,8 +150,7 @@ class _SlideFile:
 
     def _gather(self, index: int, rows: Integers, columns: Integers) -> tuple[Bytes, Flags | None]:
         """These rows and columns of a level, and which of its pixels could not be decoded."""
-        left, top = int(columns.min()), int(rows.min())
-        box = Box.between(left, top, int(columns.max()) + 1, int(rows.max()) + 1)
+        box = Box.between(columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)
         canvas, failed = np.empty((box.height, box.width, 3), np.uint8), None
         # Row by row, since a row of blocks shares its strips.
         for column, row in sorted(tiles_under(box, _BLOCK, _BLOCK), key=lambda place: place[1]):
